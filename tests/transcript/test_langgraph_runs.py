@@ -1,6 +1,7 @@
 """Real graphs, through Turnlog's saver and Databricks'."""
 
 import operator
+from base64 import b64encode
 from typing import Annotated, TypedDict
 
 import pytest
@@ -142,6 +143,18 @@ def test_a_card_is_redacted_and_the_graph_goes_on(desk, stored):
     assert CARD not in repr(list(desk.graph.get_state_history(CONFIG)))
     desk.say("Danke")
     check_chat(desk.requests[-1], count=6)
+
+
+def test_base64_is_found_in_a_text_that_is_stored_in_pieces(saver, stored):
+    def notes(card, lead=b""):
+        return "See " + b64encode(lead + b"." * 2000 + card.encode() + b"." * 2000).decode()
+
+    graph = Desk(saver).graph
+    graph.update_state(CONFIG, {"notes": notes(CARD)}, "tools")
+    assert stored.redact_text(CARD).remains == []
+    assert graph.get_state(CONFIG).values["notes"].rstrip("=") == notes(MARK).rstrip("=")
+    graph.update_state(CONFIG, {"notes": notes(CARD, b"\xff")}, "tools")
+    assert [each.kind for each in stored.redact_text(CARD).remains] == ["item"]
 
 
 def test_a_paused_graph_is_redacted_and_resumed(desk, stored):

@@ -1,6 +1,7 @@
 import html
 import json
-from base64 import b64encode
+import quopri
+from base64 import b64encode, encodebytes, urlsafe_b64encode
 from unicodedata import normalize
 from urllib.parse import quote, urlencode
 
@@ -98,6 +99,18 @@ def test_untouched_items_are_not_rewritten_and_touched_ones_keep_their_numbers()
         lambda text: str({"name": f"\"{text}'"}),
         lambda text: normalize("NFD", text),
         lambda text: b64encode(text.encode()).decode(),
+        lambda text: f"Got {text.encode()!r}",
+        lambda text: f"Got {json.dumps(str((chr(34) + chr(39) + text).encode()))}",
+        lambda text: f"Got {text!a}",
+        lambda text: f"Got {text.encode().hex()}",
+        lambda text: text.encode().decode("latin-1"),
+        lambda text: html.escape(text).encode("ascii", "xmlcharrefreplace").decode(),
+        lambda text: html.escape(text).replace("ü", "&uuml;"),
+        lambda text: json.dumps(text).replace("00fc", "00FC") + " came",
+        lambda text: f"Authorization: Basic {b64encode(text.encode()).decode()} was sent",
+        lambda text: f"See ![](data:text/plain;base64,{b64encode(text.encode()).decode()}).",
+        lambda text: f"Got {b64encode(b64encode(json.dumps(text).encode()))!r}",
+        lambda text: f"Attached:\n\n{encodebytes(('x' * 50 + text).encode()).decode()}\n--end",
         lambda text: (
             "data:application/json;base64," + b64encode(json.dumps(text).encode()).decode()
         ),
@@ -107,6 +120,44 @@ def test_escaped_and_packed_text_is_found(wrapped):
     secret = 'Jürgen "J" O\'山田'
     message = {"role": "tool", "tool_call_id": "c", "content": wrapped(f"<{secret}>")}
     assert replaced(message, secret) == message | {"content": wrapped(f"<{MARK}>")}
+
+
+@pytest.mark.parametrize(
+    ("spelt", "text"),
+    [
+        ("j%c3%bcrgen%40x.de", "jürgen@x.de"),
+        ("j%25C3%25BCrgen%2540x.de", "jürgen@x.de"),
+        (quopri.encodestring("Jürgen".encode()).decode(), "Jürgen"),
+        (r"J\303\274rgen", "Jürgen"),
+        (r"12\/34", "12/34"),
+        (r"C:\\\u00dcbel", r"C:\Übel"),
+        (r"\U0001f600!", "😀!"),
+    ],
+)
+def test_any_mix_of_escapes_is_found(spelt, text):
+    assert replaced({"note": f"is {spelt}."}, text) == {"note": f"is {MARK}."}
+
+
+def test_a_tokens_claims_are_redacted():
+    def token(card):
+        claims = urlsafe_b64encode(json.dumps({"card": card}).encode()).decode().rstrip("=")
+        return {"note": f"Bearer eyJhbGciOiJub25lIn0.{claims}.c2ln"}
+
+    assert replaced(token(CARD)) == token(MARK)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"See x.de/{'a' * n}/{b64encode(CARD.encode()).decode()} now" for n in range(4)),
+        f"See {b64encode(bytes([255]) + CARD.encode()).decode()} now",
+        f"See {b64encode(CARD.encode('utf-16')).decode()} now",
+        b64encode(CARD.encode("utf-16-le")).decode(),
+    ],
+)
+def test_base64_that_cannot_be_edited_is_reported(text):
+    items = items_of({"role": "user", "content": text}, {"role": "user", "content": "", "id": text})
+    assert transcript.redact_text(items, CARD).remaining == ["0", "1"]
 
 
 def test_what_must_stay_is_reported():

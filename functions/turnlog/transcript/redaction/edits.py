@@ -1,22 +1,17 @@
 """Edits of the strings and numbers in a value, wherever they are nested or packed."""
 
-import html
-import json
 import re
 from abc import ABC, abstractmethod
-from base64 import b64decode, b64encode, urlsafe_b64encode
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
-from unicodedata import normalize
-from urllib.parse import quote, quote_plus
 
 from msgspec import msgpack
 
 from turnlog.transcript._values import Object
 from turnlog.transcript.formats import format_of
 from turnlog.transcript.formats.nodes import SNAPSHOT_EXTENSION
-from turnlog.transcript.redaction import exact, shape
+from turnlog.transcript.redaction import exact, shape, spellings
 
 MARK = "[redacted]"
 
@@ -24,6 +19,7 @@ _BASE64 = re.compile(r"(data:[^,]{0,200};base64,)?([A-Za-z0-9+/_-]{8,}+={0,2})")
 _BINARY_LENGTH = 64  # of Base64 that is taken for a file
 _CHANCE_LENGTH = 12  # a shorter text may be in a file's Base64 by chance
 _ODDS = 10**6  # against which it is taken for no chance
+_WORD_BYTES = 4  # any long word decodes to something, which may well hold a shorter text
 _CLASSES_OF_TEXT = "SecretStr", "set", "frozenset", "deque"
 
 
@@ -125,10 +121,13 @@ class Edit(ABC):
 
     def _bytes(self, data: bytes) -> bytes:
         try:
-            return self.text(data.decode()).encode()
+            edited = self.text(data.decode()).encode()
         except UnicodeError:
             self.spare(data)
             return data
+        if b"\0" in edited:  # as in UTF-16, which may pass for UTF-8
+            self.spare(edited)
+        return edited
 
 
 class Replacing(Edit):
@@ -136,23 +135,33 @@ class Replacing(Edit):
 
     def __init__(self, old: str, new: str) -> None:
         super().__init__()
-        self._old, self._new = old, new
-        self._bytes_of_old = old.encode(errors="replace")
-        self._spellings = dict(zip(_spellings(old), _spellings(new), strict=True))
-        longest_first = sorted(self._spellings, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+        self._old, self._size = old, len(spellings.utf8(old))
+        self._spellings = spellings.Spellings(old, new)
+        self._pattern_of_runs = spellings.base64_runs(self._size)
+        self._mere_words: set[str] = set()  # runs that were decoded in vain
 
     def spans(self, text: str) -> list[tuple[int, int, str]]:
-        return [(*each.span(), self._spellings[each[0]]) for each in self._pattern.finditer(text)]
+        found = self._spellings.spans(text)
+        for run in self._runs(text):
+            if (new := self._in_run(run[0])) != run[0]:
+                found.append((*run.span(), new))
+        apart: list[tuple[int, int, str]] = []
+        for start, end, new in sorted(found, key=lambda span: (span[0], -span[1])):
+            if apart and start < apart[-1][1]:
+                start, end, new = apart[-1][0], max(end, apart[-1][1]), apart.pop()[2]
+            apart.append((start, end, new))
+        return apart
 
     def is_secret(self, number: str) -> bool:
         return self._old in number
 
     def spare(self, value: Any) -> Any:
         if type(value) is bytes:
-            self.left_some |= self._bytes_of_old in value
+            self.left_some |= self._spellings.are_in(value)
+            self._spare_runs(value.decode("latin-1"))
         elif value is not None and type(value) is not bool:
-            self.left_some |= bool(self._pattern.search(str(value)))
+            self.left_some |= bool(self._spellings.pattern.search(str(value)))
+            self._spare_runs(str(value))
         return value
 
     def text(self, text: str) -> str:
@@ -165,7 +174,7 @@ class Replacing(Edit):
         return plain
 
     def _plain(self, text: str) -> str:
-        return self._pattern.sub(lambda found: self._spellings[found[0]], text)
+        return with_spans(text, self.spans(text))
 
     def _in_json(self, text: str, plain: str) -> str:
         """A tool's arguments must still parse."""
@@ -179,34 +188,46 @@ class Replacing(Edit):
         return exact.dumps(edited)
 
     def _in_base64(self, text: str, prefix: str, body: str) -> str:
-        try:
-            data = b64decode(body + "==", altchars=b"-_")
-        except ValueError:
-            return self._plain(text)
         is_file = prefix or (not len(body) % 4 and (len(body) >= _BINARY_LENGTH or "=" in body))
-        # Any long word decodes to something, which may well hold a letter or two of the text.
-        if (is_file or len(self._bytes_of_old) > 3) and (edited := self._bytes(data)) != data:
-            encode = urlsafe_b64encode if "-" in body or "_" in body else b64encode
-            return prefix + encode(edited).decode()
+        if not is_file:
+            return self._plain(text)
+        data = next(spellings.decoded(body))
+        if (edited := self._bytes(data)) != data:
+            return prefix + spellings.encoded_like(body, edited)
         # A long path or slug looks like Base64 too.
         length = len(self._old)
-        if is_file and length < _CHANCE_LENGTH and (prefix or 64**length < _ODDS * len(body)):
+        if length < _CHANCE_LENGTH and (prefix or 64**length < _ODDS * len(body)):
             self.spare(text)
             return text
         return self._plain(text)
 
+    def _in_run(self, run: str) -> str:
+        """Only the Base64 of a text can be edited. That of a file is reported."""
+        left_before, self.left_some, edited = self.left_some, False, run
+        with suppress(UnicodeError):
+            text = next(spellings.decoded(run)).decode()
+            if (new := self.text(text)) != text:
+                edited = spellings.encoded_like(run, new.encode())
+        self._spare_runs(edited)
+        if edited is run and not self.left_some and len(run) < _BINARY_LENGTH:
+            self._mere_words.add(run)
+        self.left_some |= left_before
+        return edited
 
-def _spellings(text: str) -> list[str]:
-    """As tools write a text amid other words. Where two are the same, the later one counts."""
-    in_json = [json.dumps(text, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False)]
-    in_html, data = html.escape(text), text.encode(errors="replace")
-    return [
-        *(normalize(form, text) for form in ("NFC", "NFD")),
-        *(quote_plus(data), quote(data), quote(data, safe="")),
-        *(in_html.replace("&#x27;", each) for each in ("&#x27;", "&#39;", "&#039;", "&apos;")),
-        html.escape(text, quote=False),
-        repr(text + '"')[1:-2],  # with a double quote in it, Python escapes the single ones
-        *(json.dumps(each)[1:-1] for each in in_json),
-        *in_json,
-        text,
-    ]
+    def _spare_runs(self, text: str) -> None:
+        for run in self._runs(text):
+            if any(map(self._spellings.are_in, spellings.decoded(run[0]))):
+                self.left_some = True
+
+    def _runs(self, text: str) -> Iterator[re.Match[str]]:
+        found = self._pattern_of_runs.finditer(text) if self._size >= _WORD_BYTES else ()
+        return (run for run in found if run[0] not in self._mere_words)
+
+
+def with_spans(text: str, spans: Iterable[tuple[int, int, str]]) -> str:
+    """They are in order. Of two that overlap, the first one's replacement stands for both."""
+    kept, at = [], 0
+    for start, end, new in spans:
+        kept += [text[at:start], new if start >= at else ""]
+        at = max(at, end)
+    return "".join([*kept, text[at:]]) if kept else text

@@ -11,7 +11,7 @@ from turnlog.transcript._model import Message
 from turnlog.transcript._values import Object
 from turnlog.transcript.formats import chat, databricks, langgraph, nodes
 from turnlog.transcript.formats.nodes import Branch, Leaf, Node
-from turnlog.transcript.redaction.edits import Edit
+from turnlog.transcript.redaction.edits import Edit, with_spans
 
 # Words that LangGraph, or a message that was stored in parts, relies on.
 _WORDS = {"source", "step", "parents", "input", "loop", "update", "fork", "run_id", "state"}
@@ -33,6 +33,7 @@ class ThreadEdit:
         self._reader = langgraph.Reader(self._leaves)
         self._fixed: set[Node] = set()
         self._pieces: dict[Node, _Spans] = {}
+        self._left: set[Node] = set()  # the first pieces of texts that hold what has to stay
         self._keep = _WORDS | chat.ROLES.keys()
         for message in messages:
             self._keep.update(name for call in message.calls for name in (call.id, call.name))
@@ -78,7 +79,10 @@ class ThreadEdit:
             raise ValueError("The text repeats its pieces too often to be read.")
         pieces = list(nodes.parts(text))
         strings = [str(nodes.value_of(piece)) for piece in pieces]
+        self._edit.left_some = False
         spans = self._edit.spans("".join(strings))
+        if self._edit.left_some:
+            self._left.add(pieces[0])
         for piece, own in zip(pieces, _by_piece(spans, strings), strict=True):
             self._pieces.setdefault(piece, []).extend(own)
 
@@ -95,13 +99,11 @@ class ThreadEdit:
             return leaf.data
         if leaf not in self._pieces:
             return self._edit.packed(leaf.type, leaf.data)
+        self._edit.left_some |= leaf in self._left
         if not (spans := self._pieces[leaf]):
             return leaf.data
-        text, kept, at = str(nodes.value_of(leaf)), [], 0
-        for start, end, new in sorted(set(spans)):  # texts that share a piece may overlap in it
-            kept += [text[at:start], new if start >= at else ""]
-            at = max(at, end)
-        return msgpack.encode("".join([*kept, text[at:]]))
+        # Texts that share a piece may overlap in it.
+        return msgpack.encode(with_spans(str(nodes.value_of(leaf)), sorted(set(spans))))
 
 
 def _by_piece(spans: _Spans, pieces: list[str]) -> Iterator[_Spans]:
