@@ -21,7 +21,6 @@ class LeaseModel:
         self._scheduler, self._seen = scheduler, seen
         self._rows = {}  # by the identity of a decoded job: its key, and the job to keep it alive
         self._claims = set()  # pairs of key and attempt, each good for one run
-        self.queued = set()  # the key of every job that was ever written
         self._holders = {}  # by key: the attempt whose claim was the last write
         self._leased_until = {}  # by key, in true seconds
         self._failed_at = {}  # by key and attempt, on the attempt's clock
@@ -32,7 +31,6 @@ class LeaseModel:
         return [(queue, "decode", partial(self._decoded, queue.decode)), *runs]
 
     def row_changed(self, key, row, attempt, condition):
-        self.queued.add(key)
         leased_until = self._leased_until.pop(key, None)
         resting_until = self._resting_until.pop(key, None)
         if row and condition:

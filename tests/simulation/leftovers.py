@@ -10,10 +10,9 @@ from turnlog.core.jobs import queue
 from turnlog.core.memory import id_index
 from turnlog.core.memory.actor_memory import ActorMemory
 from turnlog.core.streams import heads
-from turnlog.log import blobs, codec, writer
+from turnlog.log import blobs
 from turnlog.log.reader import Reader
-from turnlog.log.records import partition, unpack
-from turnlog.table.io import prefixed
+from turnlog.log.records import unpack
 
 
 def check(model, storage):
@@ -30,7 +29,6 @@ def check(model, storage):
     missing = [key for key in needed if storage.get(key) is None]
     require(not missing, "A row that is needed is missing.", missing)
     known = {*needed, *_spare_blocks(storage, live), *_waiting_jobs(model, storage, live)}
-    known.update(_lane_markers(storage, live), _unused_pointers(model, storage, live))
     known.update(model.trail.checked_rows(storage))
     stray = [(row.key, row.tag) for row in storage.scan() if row.key not in known]
     require(not stray, "Stray rows remain.", stray)
@@ -42,8 +40,6 @@ def _rows_of(call, head):
     yield from (keys.head(head.id), *head.directory_keys())
     yield from (head.log.block_key(n) for n in range(head.log.blocks) if n not in reader.patches())
     stored = list(reader.blobs_from(0))
-    firsts = (blobs.keys_of(head.incarnation, blob)[0] for blob in stored)
-    yield from (row.key for row in writer.marker(head.log, firsts))
     stored += [head.state.blob] if head.state and head.state.blob else []
     if Namespace.of(head.namespace) is Namespace.MEMORY:
         for record in ActorMemory(head.incarnation).catch_up(reader).records.values():
@@ -51,6 +47,7 @@ def _rows_of(call, head):
             yield id_index.key(head.namespace, record.entry)
     for blob in stored:
         yield from blobs.keys_of(head.incarnation, blob)
+        yield from (row.key for row in blobs.marker(head.incarnation, blob))
 
 
 def _spare_blocks(storage, live):
@@ -60,14 +57,6 @@ def _spare_blocks(storage, live):
             copy = unpack(row.body)
             if copy == unpack(head.log.tail)[: len(copy)]:
                 yield row.key
-
-
-def _lane_markers(storage, live):
-    """One empty row for a live stream, from the time that it first meant to use another lane."""
-    for head in live:
-        (marker,) = writer.marker(head.log, [STORE_REF.key])
-        if storage.get(marker.key) == marker:
-            yield marker.key
 
 
 def _waiting_jobs(model, storage, live):
@@ -80,18 +69,6 @@ def _waiting_jobs(model, storage, live):
                 pointer = queue.pointer_to(owner, row.key)
                 require(storage.get(pointer), "A waiting job's pointer is missing.", row.key)
                 yield from (row.key, pointer)
-
-
-def _unused_pointers(model, storage, live):
-    """A sweeper that dies between a pointer and its job leaves that empty row to the purge."""
-    for head in live:
-        deadlines = set(map(keys.microseconds, model.deadlines[head.incarnation]))
-        span = prefixed(partition(head.incarnation), queue.POINTER_PREFIX)
-        for row in storage.query(span, limit=1000).rows:
-            job = queue.pointed_to(row.key)
-            unwritten = job not in model.leases.queued and row.body == codec.encode(None)
-            if unwritten and queue.due_microseconds(job) in deadlines:
-                yield row.key
 
 
 def _check_text(model, storage):

@@ -424,6 +424,36 @@ def a_sweeper_dies_between_a_pointer_and_its_job(scene):
 
 
 @race
+def a_sweeper_writes_a_pointer_again_as_the_dead_ones_is_removed(scene):
+    scene.send(create(expiry=Expiry(10_000)))
+    scene.wait(300)
+    scene.interrupt(SLOW, "after", "put_many", "l", scene.crash)
+    scene.sweep(SLOW)
+    scene.wait(400)
+    scene.interrupt(EXACT, "after", "put_many", "l", lambda: scene.sweep(FAST))
+    scene.sweep()
+
+
+@race
+def a_slower_clock_extends_a_child_that_a_delete_has_seen_expired(scene):
+    def extend():
+        assert not scene.send(Update("child", expiry=Expiry(1000)), SLOW).answered
+
+    scene.send(create())
+    scene.send(create("child", parent="s", expiry=Expiry(10)))
+    scene.interrupt(FAST, "before", "put_many", "j", extend)
+    assert scene.send(Delete("s"), FAST).answered
+
+
+@race
+def a_slower_clock_extends_a_child_that_a_transfer_has_seen_expired(scene):
+    scene.send(unowned())
+    scene.send(unowned("child", parent="s", expiry=Expiry(10)))
+    scene.send(give(), FAST)
+    assert not scene.send(Update("child", expiry=Expiry(1000)), SLOW).answered
+
+
+@race
 def a_backup_is_taken_in_the_middle_of_an_erasure(scene):
     scene.send(create())
     scene.wait(31)

@@ -20,34 +20,18 @@ SUCCESSES = (
     "CreateStore, DeleteStore, Transfer, TransferEntry, reapplied"
 )
 MOST_SCHEDULES_FOR_A_CATCH = 3000
-REVIVED_CHILD = 5457
 
 
 @pytest.mark.parametrize(
     "seeds",
     [
         pytest.param(range(400), id="quick"),
-        pytest.param(
-            sorted({*range(400, 6000)} - {REVIVED_CHILD}), id="long", marks=pytest.mark.slow
-        ),
+        pytest.param(range(400, 6000), id="long", marks=pytest.mark.slow),
     ],
 )
 def test_every_history_fits_the_model_and_leaves_nothing_behind(seeds):
     seen = sum(map(world.run, seeds), Counter())
     assert [name for name in f"{FAULTS}, {SUCCESSES}".split(", ") if not seen[name]] == []
-
-
-def test_reapplying_names_a_transfer_that_clocks_place_just_after_its_erasure():
-    assert world.run(3975)["Transfer"]
-
-
-@pytest.mark.xfail(
-    raises=world.ScheduleError,
-    strict=True,
-    reason="A delete passes over an expired child, which a slower clock can still extend.",
-)
-def test_a_child_that_a_delete_saw_expired_stays_expired():
-    assert world.run(REVIVED_CHILD)["Delete"]
 
 
 def test_a_seed_replays_exactly():

@@ -33,11 +33,18 @@ def keys_of(incarnation: str, blob: Blob) -> list[Key]:
     return [piece_key(incarnation, blob.name, piece, blob.lane) for piece in pieces]
 
 
+def marker(incarnation: str, blob: Blob) -> list[Row]:
+    """Every blob has a row in the first lane, since a purge that finds none looks no further."""
+    key = Key(partition(incarnation), f"{blob.name}/w")
+    return [Row(key, codec.encode(None))] if blob.lane else []
+
+
 def rows_of(
     incarnation: str, name: str, data: bytes, lane: int = 0, done: Container[Key] = ()
 ) -> Iterator[Row]:
-    view = memoryview(data)
-    for piece, key in enumerate(keys_of(incarnation, Blob(name, len(data), lane))):
+    view, blob = memoryview(data), Blob(name, len(data), lane)
+    yield from (row for row in marker(incarnation, blob) if row.key not in done)
+    for piece, key in enumerate(keys_of(incarnation, blob)):
         if key not in done:
             yield Row(key, codec.compress(view[piece * PIECE_BYTES : (piece + 1) * PIECE_BYTES]))
 

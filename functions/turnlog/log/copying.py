@@ -85,7 +85,9 @@ class Copy:
         self._flush(self._copy_blobs(blocks, tail))
 
     def _copy_blobs(self, number: int, segments: list[Segment]) -> Progress:
-        reached = Progress(number)
+        reached, target = Progress(number), self._target
+        for blob in (segment.blob for segment in segments if segment.blob):
+            self._rows += blobs.marker(target.incarnation, target.stored(blob))
         for old, new, size in self._pieces(segments):
             reached = Progress(number, reached.pieces + 1)
             if reached > self.progress:
@@ -107,8 +109,7 @@ class Copy:
         io = self._source.io
         found = blobs.fetch(io, [old for old, _ in self._moves])
         pieces = [Row(new, found[old].body) for old, new in self._moves]
-        marker = writer.marker(self._target, (row.key for row in pieces))
-        io.put_many([*marker, *pieces, *self._rows])
+        io.put_many([*pieces, *self._rows])
         self._moves, self._move_bytes, self._rows = [], 0, []
         self.progress = max(self.progress, reached)
 

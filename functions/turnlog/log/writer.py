@@ -1,6 +1,6 @@
 """Changes to a log. Each returns the next `Log`, which counts once its head is swapped in."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -16,7 +16,6 @@ from turnlog.log.records import (
     NewItem,
     Segment,
     pack,
-    partition,
     unpack,
     version_tag,
 )
@@ -167,19 +166,10 @@ def write_blobs(io: TableIO, log: Log, name: str, contents: list[Content]) -> No
         done.update(blobs.keys_under(io, log.incarnation, log.blob_prefix(name)))
 
     def rows() -> Iterator[Row]:
-        firsts = (blobs.piece_key(log.incarnation, "", 0, blob.lane) for blob, _ in stored)
-        yield from marker(log, firsts)
         for blob, data in stored:
             yield from blobs.rows_of(log.incarnation, blob.name, data, blob.lane, done)
 
     blobs.put(io, rows())
-
-
-def marker(log: Log, written: Iterable[Key]) -> list[Row]:
-    """A purge looks in the other lanes only if the first holds more than blocks."""
-    first = partition(log.incarnation)
-    is_needed = any(key.partition != first for key in written)
-    return [Row(Key(first, "W"), codec.encode(None))] if is_needed else []
 
 
 def spilled(stage: Stage, log: Log, block: int, whole: Segment, place: int = 0) -> list[Segment]:

@@ -16,7 +16,7 @@ from turnlog.core.base.timing import GRACE
 from turnlog.errors import CorruptError
 from turnlog.log import codec
 from turnlog.log.records import partition
-from turnlog.table.contract import Key, Row
+from turnlog.table.contract import Key, Row, Tagged
 
 POINTER_PREFIX = "J"
 UNCLAIMED = "0"  # a job row's tag until a sweeper puts its lease there
@@ -114,3 +114,20 @@ def pointer_to(incarnation: str, job: Key) -> Key:
 def pointed_to(pointer: Key) -> Key:
     sort = pointer.sort.removeprefix(POINTER_PREFIX)
     return Key(shards.of(keys.JOBS, sort.partition(".")[2]), sort)
+
+
+@register
+class PointerJob(Job, frozen=True, tag=12):
+    """Remove a pointer whose sweeper died before writing the job that it points to."""
+
+    pointer: Key
+    pointer_tag: str  # another sweeper that has written it since answers for it
+
+    def run(self, ctx: RequestContext) -> None:
+        if ctx.get(pointed_to(self.pointer)) is None:
+            ctx.delete_if(self.pointer, Tagged(self.pointer_tag))
+
+
+def pointer_job(ctx: RequestContext, pointer: Row) -> Row:
+    """Twice the grace, since a late write may put its tag over that of a later sweeper's."""
+    return row_at(ctx.now() + 2 * GRACE, pointer.tag, PointerJob(pointer.key, pointer.tag))

@@ -93,7 +93,7 @@ class _Pass:
         outcomes = self._service.each(lambda due: self._run_job(copy(ctx), due), batch)
         ctx = self._context()
         rows: list[Row] = []
-        pointers: list[Row] = []
+        pointers: dict[Key, Row] = {}
         garbage: list[Key] = []
         finished: list[Key] = []
         for due, outcome in zip(batch, outcomes, strict=True):
@@ -114,17 +114,18 @@ class _Pass:
                     backlog.incomplete |= outcome.due <= ctx.now()
                     if (owner := outcome.job.ends_with()) and outcome.due > ctx.now() + GRACE:
                         pointer = queue.pointer_to(owner, rows[-1].key)
-                        pointers.append(Row(pointer, codec.encode(None)))
+                        pointers[pointer] = Row(pointer, codec.encode(None), ctx.runtime.name())
                     if rows[-1].key == row.key:
                         continue
                 if owner := job.ends_with():
                     garbage.append(queue.pointer_to(owner, row.key))
                 finished.append(row.key)
         # In this order, a crash between two calls leaves a job that does the rest again.
-        ctx.put_many(list({row.key: row for row in pointers}.values()))
+        ctx.put_many(guards := [queue.pointer_job(ctx, row) for row in pointers.values()])
+        ctx.put_many(list(pointers.values()))
         ctx.put_many(list({row.key: row for row in rows}.values()))
         ctx.delete_many(list(dict.fromkeys(garbage)))
-        ctx.delete_many(finished)
+        ctx.delete_many([*finished, *(row.key for row in guards)])
 
     def _run_job(self, ctx: RequestContext, due: Due) -> _Outcome:
         row, job = due

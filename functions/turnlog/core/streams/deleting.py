@@ -53,13 +53,15 @@ def delete(
 
 
 def children(ctx: RequestContext, parent: Head) -> Iterator[Head]:
-    """The live ones. One that is still pending is ended, so that its creator starts over."""
+    """The live ones. The others are ended, so that no creator or slower clock makes them live."""
     for row, child in directory.resolve(ctx, _child_rows(ctx, parent), 10):
         incarnation = directory.incarnation_of(row.key)
         while child.incarnation == incarnation and child.phase is Phase.PENDING:
             StreamJob.of(ctx, child).try_end(ctx, child)
             child = heads.read(ctx, child.id)
-        if child.incarnation == incarnation and child.is_live(ctx.now()):
+        if child.phase is Phase.LIVE and not child.is_live(ctx.now()):
+            child = reading.current(ctx, child.id)
+        if child.incarnation == incarnation and child.phase is Phase.LIVE:
             yield child
 
 

@@ -62,8 +62,10 @@ class OrphanJob(queue.Job, frozen=True, tag=1):
             writer.trim(ctx, head.log, head.version, block, block in patched)
 
     def purge(self, ctx: RequestContext, used: set[str]) -> None:
-        unused = (blob for blob in self.stored if f"{blob.name}/" not in used)
-        ctx.delete_many([key for blob in unused for key in blobs.keys_of(self.incarnation, blob)])
+        unused = [blob for blob in self.stored if f"{blob.name}/" not in used]
+        pieces = [key for blob in unused for key in blobs.keys_of(self.incarnation, blob)]
+        markers = [row.key for blob in unused for row in blobs.marker(self.incarnation, blob)]
+        ctx.delete_many([*pieces, *markers])
         for prefix in self.prefixes:
             if not any(name.startswith(prefix) for name in used):
                 blobs.purge(ctx, self.incarnation, prefix)
