@@ -1,6 +1,7 @@
 """python -m tests.simulation --schedules 100000 --jobs 8, or --seed N to replay one in full."""
 
 import argparse
+import gc
 import sys
 import time
 from collections import Counter
@@ -13,22 +14,30 @@ from turnlog.core.streams.head import head_of
 
 def outcome(seed):
     try:
-        return world.run(seed), None
+        return world.run(seed)
     except world.ScheduleError as error:
-        return Counter(), str(error)
+        print(error, end="\n\n", flush=True)
+        return Counter(failed=1)
+
+
+def collect_seldom():
+    """Else a tenth of the time goes into looking for cycles in schedules that are still running."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def run_many(seeds, processes):
-    started, seen, failed = time.monotonic(), Counter(), 0
-    with Pool(processes) as pool:
-        for counts, failure in pool.imap(outcome, seeds, chunksize=20):
-            seen += counts
-            if failure:
-                failed += 1
-                print(failure, end="\n\n", flush=True)
+    started, seen = time.monotonic(), Counter()
+    with Pool(processes, collect_seldom) as pool:
+        for done, counts in enumerate(pool.imap(outcome, seeds, chunksize=100), 1):
+            seen.update(counts)
+            if done % 1000 == 0 or done == len(seeds):
+                seconds = time.monotonic() - started
+                print(
+                    f"{seen['failed']} of {done} schedules failed, in {seconds:.0f} s.", flush=True
+                )
     print(", ".join(f"{name}: {times}" for name, times in sorted(seen.items())))
-    print(f"{failed} of {len(seeds)} schedules failed, in {time.monotonic() - started:.0f} s.")
-    return failed
+    return seen["failed"]
 
 
 def show(seconds, attempt, event, *details):

@@ -113,13 +113,14 @@ class Connection:
 
     def _travel(self, most_seconds=STALL_SECONDS):
         """One way between the process and the table. The process may die at either end."""
-        if self._runtime.crashed:
+        runtime, chance, weather = self._runtime, self._chance, self._weather
+        if runtime.crashed:
             raise Crash
-        luck, seconds = self._chance.random(), self._chance.random()
-        if luck < self._weather.crashes:
+        luck, seconds = chance.random(), chance.random()
+        if luck < weather.crashes:
             self._world.seen["crash"] += 1
-            self._runtime.crashed = True
+            runtime.crashed = True
             raise Crash
-        stalled = luck > 1 - self._weather.stalls
-        seconds *= self._chance.choice(_STALLS_SECONDS) if stalled else self._usual_seconds
-        self._runtime.sleep(max(0, min(seconds, most_seconds)))
+        stalled = luck > 1 - weather.stalls
+        seconds *= chance.choice(_STALLS_SECONDS) if stalled else self._usual_seconds
+        runtime.sleep(seconds if seconds < most_seconds else max(0, most_seconds))

@@ -76,9 +76,12 @@ class ProcessRuntime(Runtime):
         self.skew_seconds = skew_seconds
         self.crashed = False
         self._holders = {}
+        self._read_at = self._reading = None
 
     def now(self):
-        return START + timedelta(seconds=self.scheduler.time + self.skew_seconds)
+        if (time := self.scheduler.time) != self._read_at:  # most readings find it unmoved
+            self._read_at, self._reading = time, START + timedelta(0, time + self.skew_seconds)
+        return self._reading
 
     def monotonic(self):
         return self.scheduler.time

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from random import Random
 
 from greenlet import getcurrent
@@ -32,11 +32,17 @@ from turnlog.core.base.timing import GRACE
 from turnlog.core.memory import commits
 from turnlog.core.sessions import append_groups
 from turnlog.errors import OutcomeUnknownError, TurnlogError, UnavailableError, UnfinishedError
+from turnlog.log import codec
 from turnlog.table.contract import TableError
 
 _GAPS_SECONDS = (0.3, 2, 10, 30, 59, 170, 181, 185, 200)  # around cache ages, deadlines and jobs
 _LAST_SWEEPS = 10
 _HOUR = 3600
+# Pure functions that a schedule calls over and over with the same few values.
+_REMEMBERED = [
+    (owner, name, lru_cache(1000)(getattr(owner, name)))
+    for owner, name in ((keys, "digest"), (keys, "head"), (keys, "head_id"), (codec, "decompress"))
+]
 
 
 class ScheduleError(AssertionError):
@@ -98,7 +104,7 @@ class World:
 
         spy = access, "require", partial(_noting_store, self.model, access.require)
         line = append_groups, "Waiting", partial(_noting_append, self.model, append_groups.Waiting)
-        spies = [spy, line, *self.model.leases.spies()]
+        spies = [spy, line, *self.model.leases.spies(), *_REMEMBERED]
         spies += [
             (audit, "begin_all", partial(self.model.trail.noting_authors, audit.begin_all)),
             (commits, "_append", partial(self.model.memory.noting_group, commits._append)),
