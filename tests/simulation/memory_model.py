@@ -13,7 +13,7 @@ from turnlog.core.memory.actor_memory import ActorMemory
 from turnlog.core.memory.records import short_digest
 from turnlog.core.streams.head import Phase
 from turnlog.errors import AlreadyExistsError, ConflictError, NotFoundError
-from turnlog.log import blobs
+from turnlog.log import blobs, codec
 from turnlog.log.reader import Reader
 
 request = dataclass(eq=False, repr=False)
@@ -32,6 +32,10 @@ class Memory:
     def shown_by(self, entry):
         fields = ("id", "actor_id", "path", "content", "expire_time")
         return all(getattr(self, name) == getattr(entry, name) for name in fields)
+
+
+def _head_id(uid, actor_id):
+    return keys.head_id(uid + keys.Namespace.MEMORY, keys.digest(actor_id))
 
 
 class MemoryModel:
@@ -57,7 +61,7 @@ class MemoryModel:
         return list(self._heads.values())
 
     def stored(self, uid, actor_id, record):
-        head = self._heads[keys.head_id(uid + keys.Namespace.MEMORY, keys.digest(actor_id))]
+        head = self._heads[_head_id(uid, actor_id)]
         return ActorMemory(head.incarnation).entries(self._model.direct(), [record])[0]
 
     def head_changed(self, head_id, uid, head, attempt):
@@ -77,6 +81,15 @@ class MemoryModel:
                 asked = attempt.request and head.log.id == before.log.id  # or else compacted
                 self._change(uid, head, attempt, records, asked)
             self._check_texts(head, records, attempt)
+
+    def id_claimed(self, key, row, attempt):
+        uid = keys.store_uid(key.partition.partition("#")[2])
+        self.displaced.update(
+            entry
+            for entry in self.timelines[uid].value
+            if short_digest(entry.id) == key.sort and attempt.may_see_expired(entry)
+            if _head_id(uid, entry.actor_id) != codec.decode(row.body, str)
+        )
 
     def _records_of(self, head):
         return (
@@ -130,8 +143,9 @@ class EntryRequest(Request):
     removed = None  # the entry that it deleted or overwrote
 
     def refusals(self, model, attempt):
+        lost = model.memory.displaced
         absent = any(
-            all(e.id != self.id or attempt.may_see_expired(e) for e in entries)
+            all(e.id != self.id or attempt.may_see_expired(e) or e in lost for e in entries)
             for entries in model.memory.seen_by(attempt)
         )
         # An ID passes to another actor only after its entry has expired, if by a faster clock.
@@ -246,7 +260,6 @@ class PutEntry(UpdateEntry):
             return self.written(attempt, entries, replace(old, content=content), records)
         blocking = [e for e in entries if self._blocked_by(e) and e not in self.displaced]
         rivals = [entry for entry in blocking if not attempt.may_see_expired(entry)]
-        self.displaced.update(e for e in blocking if e.actor_id != actor_id)
         require(not rivals, "An entry's ID or path is not unique.", attempt, rivals)
         new = Memory(self.id, self.actor_id, self.path, self.content, None, moment())
         return self.written(attempt, entries, new, records)

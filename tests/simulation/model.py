@@ -66,6 +66,8 @@ class Model:
             self.leases.row_changed(key, new, attempt, condition)
         elif family == keys.AUDIT:
             self.trail.row_changed(key, attempt)
+        elif family == "e" and new:
+            self.memory.id_claimed(key, new, attempt)
         elif family == "x":
             self._lock_changed(key, erasure_lock.is_locked(new), attempt)
         elif family == Kind.SESSIONS and new:

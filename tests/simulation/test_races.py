@@ -363,6 +363,14 @@ def an_entry_expires_and_loses_its_id_while_its_path_is_overwritten(scene):
 
 
 @race
+def a_faster_clock_reuses_and_frees_the_id_of_an_entry_that_has_expired(scene):
+    scene.send(PutEntry("e", "content", Expiry(5), "u", "/path", "exclusive"), SLOW)
+    scene.send(put_entry("another"), FAST)
+    scene.send(DeleteEntry("e"), FAST)
+    assert not scene.send(UpdateEntry("e", "changed", None), SLOW).answered
+
+
+@race
 def an_entry_expires_as_it_is_transferred(scene):
     scene.send(PutEntry("e", "content", Expiry(5), DEFAULT_ACTOR, "/path", "exclusive"))
     with patched([(transfer, "_move", partial(after_waiting, scene, transfer._move))]):
