@@ -181,3 +181,28 @@ async def test_no_row_holds_the_erased_user_and_the_other_keeps_everything(sqlit
     assert b"diabetes" not in stored
     assert b"user-erased" not in stored
     assert await read() == before
+
+
+def say_in_a_thread(client, user):
+    builder = StateGraph(MessagesState).add_node("noop", lambda _: None).add_edge(START, "noop")
+    graph = builder.compile(checkpointer=TurnlogSaver("chats", client=client))
+    return graph.invoke({"messages": ["Hi"]}, thread("room", user_id=user))["messages"]
+
+
+def say_to_a_strands_agent(client, user):
+    agent = make(TurnlogSessionManager("room", store="chats", client=client))
+    agent("Hi", invocation_state={"user_id": user})
+    return [each for each in agent.messages if each["role"] == "user"]
+
+
+@pytest.mark.parametrize("say", [say_in_a_thread, say_to_a_strands_agent])
+def test_a_later_speakers_receipt_names_the_shared_session(sqlite_server, say):
+    client = connect(sqlite_server)
+    users = "ann", "bob", "ann", "cy", "bob"
+    assert [len(say(client, user)) for user in users] == [1, 2, 3, 4, 5]
+    for user in ("bob", "cy"):
+        receipt = client.erase_actor(user)
+        assert receipt.found
+        assert [(f.session_id, f.actor_id) for f in receipt.stores[0].forks] == [("room", "ann")]
+    assert client.erase_actor("ann").stores[0].fork_count == 0
+    assert not client.erase_actor("bob").found

@@ -5,11 +5,13 @@ from contextlib import contextmanager
 from functools import partial
 
 import pytest
+from langgraph.graph import START, MessagesState, StateGraph
 
 from tests.extraction.conftest import facts, read, said, shown
 from tests.support.api import ok, refused
 from tests.support.tables import all_text, content_rows
 from turnlog import Client
+from turnlog.adapters.langgraph import TurnlogSaver
 from turnlog.adapters.tools import memory_tools
 from turnlog.client import Expiry
 
@@ -65,6 +67,59 @@ def test_a_deleted_fact_stays_deleted_after_the_log_is_compacted(server, chats, 
         notes.put("/other", str(n))
     server.forget()
     assert ok(extract(session))["entries"] == []
+
+
+@pytest.mark.parametrize(
+    "rewrite", ["replace", "compact", "clear and add", "redact", "fork", "fork twice"]
+)
+def test_a_deleted_fact_stays_deleted_when_its_turn_is_rewritten(server, chats, notes, rewrite):
+    client, name = Client(server.url, server.token), "s1"
+    turns = [said("Hello"), said("I like tea. My PIN is 4711"), said("Noted", "assistant")]
+    chats.session().append(*turns)
+    notes.delete(ok(extract(chats[name]))["entries"][0])
+    turns = [said("A summary", "system"), *turns[1:], said("I like jam")]
+    for _ in range({"fork": 1, "fork twice": 2}.get(rewrite, 0)):
+        name = client.fork_session("chats", name, actor_id="ann").session_id
+    if rewrite == "redact":
+        client.append("chats", name, turns[-1:])
+        client.redact_text("chats", name, "4711")
+    elif rewrite == "clear and add":
+        client.clear("chats", name)
+        client.append("chats", name, turns)
+    else:
+        revision, keep = client.get_session("chats", name).revision, rewrite == "compact"
+        client.replace_items("chats", name, turns, expected_revision=revision, keep_replaced=keep)
+    ok(extract(chats[name]))
+    assert facts(notes) == ["I like jam"]
+
+
+def test_a_deleted_fact_stays_deleted_after_a_threads_checkpoints_are_pruned(server, chats, notes):
+    saver = TurnlogSaver("chats", client=Client(server.url, server.token))
+    builder = StateGraph(MessagesState).add_node("reply", lambda _: {"messages": [("ai", "Yes")]})
+    graph = builder.add_edge(START, "reply").compile(checkpointer=saver)
+    config = {"configurable": {"thread_id": "s1", "user_id": "ann"}}
+    graph.invoke({"messages": ["I like tea"]}, config)
+    notes.delete(ok(extract(chats["s1"]))["entries"][0])
+    graph.invoke({"messages": ["I like jam"]}, config)
+    saver.prune(["s1"])
+    ok(extract(chats["s1"]))
+    assert facts(notes) == ["I like jam"]
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_what_is_said_again_around_a_replacement_is_read_again(server, chats, notes, when):
+    client, session = Client(server.url, server.token), chats.session()
+    turns = [said("I live in Oslo"), said("I live in Rome")]
+    for turn in turns:
+        session.append(turn)
+        ok(extract(session))
+    if when == "before":
+        client.replace_items("chats", "s1", [*turns, turns[0]])
+    else:
+        client.replace_items("chats", "s1", turns[1:])
+        session.append(turns[0])
+    ok(extract(session))
+    assert facts(notes) == ["I live in Oslo"]
 
 
 def test_a_changed_fact_supersedes_and_a_rollback_restores(server, chats, notes):

@@ -205,7 +205,7 @@ class Delete(Change):
         children = [
             child
             for child in sessions.live()
-            if child.parent == session.head.incarnation and not attempt.may_see_expired(child)
+            if session.head.incarnation in child.ancestors and not attempt.may_see_expired(child)
         ]
         refused = self.refusal(session) or (children and not self.force)
         require(not refused, "The model refuses this delete.", attempt, session, children)
@@ -214,7 +214,7 @@ class Delete(Change):
         found = super().refusals(model, attempt)
         incarnations = {s.head.incarnation for s in model.sessions.seen_by(attempt, self.name) if s}
         others = [s for t in model.sessions.timelines.values() for s in t.since(attempt.started)]
-        if not self.force and any(s and s.parent in incarnations for s in others):
+        if not self.force and any(s and incarnations.intersection(s.ancestors) for s in others):
             found.add(PreconditionError)
         return found
 
@@ -268,17 +268,19 @@ class Create(Change):
 
     def applied(self, model, attempt, _, head):
         parent = head.lineage and head.lineage.parent_incarnation
+        ancestors = ()
         if self.parent:
             known = [p for p in model.sessions.seen_by(attempt, self.parent) if p]
             fits = any((p.head.incarnation, p.actor_id) == (parent, self.actor_id) for p in known)
             deleter = model.sessions.deleted_by.get(parent)
             orphan = deleter and (not deleter.force or deleter.answered)
             require(fits and not orphan, "A child was born without its parent.", attempt, deleter)
+            ancestors = parent, *next(p.ancestors for p in known if p.head.incarnation == parent)
         barred = all(model.locks[attempt.uid, keys.digest(self.actor_id)].since(attempt.started))
         require(not barred, "A session was made while its actor was being erased.", attempt)
         times = {"begun": attempt.started, "born": moment()}
         made = Session(name=self.name, actor_id=self.actor_id, note=self.note, **times)
-        made = replace(made, state=own_part(self.delta), parent=parent)
+        made = replace(made, state=own_part(self.delta), ancestors=ancestors)
         return made.expiring(self.expiry, head, attempt)
 
     def check_reply(self, model, attempt, reply):

@@ -24,11 +24,15 @@ class Session:
     born: int  # for an actor's fork of their own session, when the source was
     items: tuple = ()  # pairs of position and data
     state: dict = field(default_factory=dict)
-    parent: str | None = None  # an incarnation
+    ancestors: tuple = ()  # incarnations, from its parent upwards
     expire_time: datetime | None = None
     sliding_seconds: float | None = None
     truncations: int = 0
     head: Head = field(default=None, repr=False)  # for what the server picks: IDs and revisions
+
+    @property
+    def parent(self):
+        return next(iter(self.ancestors), None)
 
     def shown_by(self, reply):
         """Its time of creation tells it from other sessions of its ID."""
@@ -121,9 +125,9 @@ class SessionModel:
 
     def check_children_ended(self, request=None):
         for session in self.live():
-            deleter = self.deleted_by.get(session.parent)
-            left = deleter and deleter.force and request in (None, deleter)
-            require(not left, "A child outlived its deleted parent.", session, deleter)
+            for deleter in filter(None, map(self.deleted_by.get, session.ancestors)):
+                left = deleter.force and request in (None, deleter)
+                require(not left, "A child outlived its deleted parent.", session, deleter)
 
     def check_children_erased(self, actor_id=None):
         """Even those that a transfer had not reached yet."""
@@ -141,9 +145,9 @@ class SessionModel:
             require(same, "A child has another actor than its parent.", session)
 
     def _transfer(self, uid, before, head, attempt):
-        request, parent = attempt.request, self.given.get(before.parent)
+        request, above = attempt.request, filter(None, map(self.given.get, before.ancestors))
         wanted = getattr(request, "new_owner", None) == head.actor_id
-        follows = parent and parent.actor_id == head.actor_id and (wanted or not request)
+        follows = any(each.actor_id == head.actor_id for each in above) and (wanted or not request)
         asked = follows or (wanted and request.name == before.name)
         require(asked and before.actor_id == DEFAULT_ACTOR, "An owner changed unasked.", attempt)
         require(not attempt.must_see_expired(before), "An expired session changed.", attempt)
@@ -218,7 +222,7 @@ class SessionModel:
         expired, incarnation = attempt.may_see_expired(session), session.head.incarnation
         since = min(session.begun, session.born)
         wiped = self._model.may_wipe(uid, keys.digest(session.actor_id), since)
-        cascades = session.parent in self._cascading
+        cascades = not self._cascading.isdisjoint(session.ancestors)
         require(expired or wiped or cascades, "A session ended without cause.", attempt, session)
         if wiped and not expired and uid not in self._model.deleted_at:
             self._erased[incarnation] = session.actor_id

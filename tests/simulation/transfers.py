@@ -30,7 +30,7 @@ class Transfer(Change):
     def refusals(self, model, attempt):
         seen = model.sessions.seen_by(attempt, self.name)
         owners = {s.actor_id for s in seen if s} - {DEFAULT_ACTOR}
-        parents = {s.parent for s in seen if s}
+        parents = {each for s in seen if s for each in s.ancestors}
         for timeline in model.sessions.timelines.values():
             past = filter(None, timeline.since(attempt.started))
             owners.update(s.actor_id for s in past if s.head.incarnation in parents)

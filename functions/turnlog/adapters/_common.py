@@ -14,10 +14,14 @@ from turnlog.errors import (
     shown,
 )
 from turnlog.limits import DEFAULT_ACTOR as DEFAULT_ACTOR
+from turnlog.wire.digests import digest
+from turnlog.wire.framework_ids import SHARED_WITH
 from turnlog.wire.session_ids import text_of
 
 T = TypeVar("T")
 AnyClient = Client | AsyncClient
+
+_NOTED_SPEAKERS = 400  # fit the metadata; the server also remembers earlier ones
 
 
 def clients(client: AnyClient | None) -> tuple[Client, AsyncClient]:
@@ -42,6 +46,23 @@ def check_owner(session: Session | None, actor_id: str | None) -> None:
             "client.transfer_session(STORE, SESSION, to=ACTOR)."
         )
     raise DeniedError(f"Session {shown(session.session_id)} belongs to another actor.")
+
+
+def note_speaker(
+    api: Operations, store: str, session: Session, user_id: str | None
+) -> Steps[Session]:
+    """Before a user writes to another's session, so that the user's erasure can name it."""
+    noted = session.metadata.get(SHARED_WITH, "").split()
+    if not user_id or user_id == session.actor_id or digest(user_id) in noted:
+        return session
+    if (yield from token_actor(api)):  # it owns all that it writes
+        return session
+    delta = shared_with([*noted, digest(user_id)][-_NOTED_SPEAKERS:])
+    return (yield from api.update_session(store, session.session_id, metadata_delta=delta))
+
+
+def shared_with(digests: list[str]) -> dict[str, str]:
+    return {SHARED_WITH: " ".join(digests)} if digests else {}
 
 
 def in_store(api: Operations, store: str, work: Callable[[], Steps[T]]) -> Steps[T]:

@@ -115,7 +115,7 @@ def _print(receipt: Resource, as_json: bool) -> None:
         if held["fork_count"]:
             forks = ", ".join(f"{f['session_id']} ({f['actor_id']})" for f in held["forks"])
             say(
-                f"In {held['store']}, other actors hold {count(held['fork_count'], 'fork')} of "
-                f"these sessions, which an erasure leaves: {forks}"
+                f"In {held['store']}, other actors hold {count(held['fork_count'], 'session')} "
+                f"with this one's words, forked or shared, which an erasure leaves: {forks}"
             )
     return None

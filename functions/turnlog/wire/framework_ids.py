@@ -6,6 +6,7 @@ from hashlib import sha256
 
 # In a session's metadata.
 ADAPTER = "turnlog.adapter"
+SHARED_WITH = "turnlog.shared_with"  # digests of the other actors who have spoken in it
 ADK_APP, ADK_SESSION = "adk_app", "adk_session_id"
 CLAUDE_PROJECT, CLAUDE_SESSION = "claude.project_key", "claude.session_id"
 

@@ -77,6 +77,8 @@ class Match(Resource):
 
 
 class ForkHeldByOther(Resource):
+    """Another actor's session with this one's words: a fork, or a session that they shared."""
+
     session_id: str
     actor_id: str
 

@@ -1,6 +1,7 @@
 """Sessions expire whole, whether the table or the sweeper is first."""
 
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 import pytest
 
@@ -103,14 +104,27 @@ def test_children_and_forks_outlive_an_expired_session(server, store):
     assert child.exists()
 
 
-def test_an_expired_child_no_longer_links_its_own_children_to_the_root(server, store):
-    root = store.session("root")
-    store.session("child", parent_session_id="root", ttl_seconds=600)
-    store.session("leaf", parent_session_id="child")
+@pytest.mark.parametrize("swept", [False, True])
+@pytest.mark.parametrize("seen_first", [False, True])
+def test_a_delete_reaches_the_children_of_an_expired_child(server, store, swept, seen_first):
+    root, line = store.session("root"), ["root", "child", "grandchild", "leaf", "last"]
+    for parent, name in pairwise(line):
+        store.session(name, parent_session_id=parent, ttl_seconds=600 if "child" in name else None)
+    assert store.ids(filter='parent_session_id = "root"') == ["child"]
     server.clock.advance(601)
-    ok(root.delete(force=True))
+    if swept:
+        server.settle()
+    assert root.delete().status_code == 400
+    seen = ok(root.http.get(f"{root.path}/descendants"))
+    assert seen["count"] == 2
+    ok(
+        root.delete(
+            force=True, **{"expected_descendants": seen["fingerprint"]} if seen_first else {}
+        )
+    )
+    assert store.ids() == []
     server.settle()
-    assert store.ids() == ["leaf"]
+    assert content_rows(server.table) == []
 
 
 def test_no_page_token_leads_only_to_expired_sessions(server, store):

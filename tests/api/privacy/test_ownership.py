@@ -7,8 +7,10 @@ from tests.support.clients import connect
 from tests.support.clock import ManualRuntime
 from tests.support.servers import Server
 from tests.support.tables import WRITES, all_text, content_rows
-from turnlog.errors import DeniedError, PreconditionError
+from turnlog.errors import DeniedError, InvalidError, PreconditionError
 from turnlog.table.contract import TableRefusedError
+from turnlog.wire.digests import digest
+from turnlog.wire.framework_ids import SHARED_WITH
 
 
 def family(store, **fields):
@@ -187,3 +189,35 @@ def test_an_edit_from_an_old_revision_is_refused(memory):
     refused(memory.post("/none", "x", **overwrite, **stale), 409)
     assert [entry["content"] for entry in memory.entries()] == ["tea\ncake"]
     ok(memory.http.delete(path, params={"expected_revision": newer["revision"]}))
+
+
+def test_the_child_of_an_expired_child_goes_where_its_root_goes(server, store):
+    client = connect(server)
+    store.session("root", "default")
+    store.session("child", "default", parent_session_id="root", ttl_seconds=600)
+    store.session("leaf", "default", parent_session_id="child")
+    server.clock.advance(601)
+    server.settle()
+    with pytest.raises(PreconditionError, match="root"):
+        client.transfer_session("chats", "leaf", to="bob")
+    assert client.transfer_session("chats", "root", to="ann") == ["root", "leaf"]
+
+
+@pytest.mark.parametrize("when", ["created", "updated"])
+def test_a_receipt_names_the_sessions_of_others_in_which_the_actor_spoke(server, store, when):
+    client, shared = connect(server), {SHARED_WITH: digest("bob")}
+    store.session("room", "ann", ttl_seconds=600, metadata=shared if when == "created" else {})
+    client.update_session("chats", "room", metadata_delta=shared)
+    client.update_session("chats", "room", metadata={})
+    client.fork_session("chats", "room", "copy", actor_id="ann")
+    receipt = client.erase_actor("bob")
+    assert receipt.found
+    assert [each.session_id for each in receipt.stores[0].forks] == ["room", "copy"]
+    with pytest.raises(InvalidError, match="digests"):
+        client.update_session("chats", "room", metadata={SHARED_WITH: "bob"})
+
+    client.delete_session("chats", "copy")
+    server.clock.advance(601)
+    server.settle()
+    assert not client.erase_actor("bob").found
+    assert content_rows(server.table) == []

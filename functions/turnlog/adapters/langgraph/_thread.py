@@ -171,6 +171,7 @@ class Thread:
                 fresh = True
             try:
                 _common.check_owner(self._session, caller.actor_id)
+                self._note_speaker(caller)
                 return self._append(self._best_record(batch))
             except StaleRevisionError:
                 self._catch_up()
@@ -179,6 +180,17 @@ class Thread:
                     raise
                 self._catch_up(whole=True)
             fresh = self._revision is not None
+
+    def _note_speaker(self, caller: Caller) -> None:
+        if (
+            self._session
+            and caller.actor_id is None
+            and caller.user_id not in (None, self._session.actor_id)
+        ):
+            noting = _common.note_speaker(
+                self._client.steps, self._store, self._session, caller.user_id
+            )
+            self._session = self._client.run(noting)
 
     def _create(self, caller: Caller) -> None:
         api = self._client.steps

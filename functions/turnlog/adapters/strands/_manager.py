@@ -143,16 +143,14 @@ class TurnlogSessionManager(SessionManager):
             is_paused = fields["interrupt_state"]["activated"]
             fields[_PAUSED_AT] = _last_id(messages) if is_paused else None
             traced = _user_in(agent.trace_attributes, "user.id")
-            create = partial(self._create, writer.user_id or _user_in(fields["state"]) or traced)
-            self.client.run(writer.save(list(messages), fields, create))
+            user_id = writer.user_id or _user_in(fields["state"]) or traced
+            self.client.run(writer.save(list(messages), fields, user_id, self._create))
 
     def _save_graph(self, source: MultiAgentBase, state: dict[str, Any]) -> None:
         writer = self._writer("graph", source.id)
         with writer.lock:
             writer.fields.pop("state", None)  # which may share values with the running graph
-            self.client.run(
-                writer.save([], {"state": state}, partial(self._create, writer.user_id))
-            )
+            self.client.run(writer.save([], {"state": state}, writer.user_id, self._create))
 
     def _create(self, user_id: str | None) -> Steps[Session]:
         api, where = self.client.steps, (self.store, self.session_id)

@@ -70,11 +70,15 @@ class Writer:
         return messages, said
 
     def save(
-        self, messages: list[Message], fields: dict[str, Any], create: Callable[[], Steps[Session]]
+        self,
+        messages: list[Message],
+        fields: dict[str, Any],
+        user_id: str | None,
+        create: Callable[[str | None], Steps[Session]],
     ) -> Steps[None]:
         """Stores what has changed, in one write."""
         if self._session is None:
-            self._adopt(session := (yield from create()))
+            self._adopt(session := (yield from create(user_id)))
             if session.item_count:  # another writer was first, so the write has to catch up
                 self._revision -= 1
         while True:
@@ -89,6 +93,10 @@ class Writer:
             if items or delta:
                 state = {self._prefix + key: _values.encoded(delta[key]) for key in delta}
                 try:
+                    if self._session and self._actor_id is None:
+                        self._session = yield from _common.note_speaker(
+                            self._api, self._where[0], self._session, user_id
+                        )
                     written = yield from self._api.append(
                         *self._where, items, state_delta=state, expected_revision=self._revision
                     )

@@ -61,6 +61,6 @@ def _receipt(body: ActorBody, erased: bool, found: list[Holdings]) -> ActorRecei
         )
         for store in found
     ]
-    anything = any(store.sessions or store.state_keys or store.entries for store in found)
+    anything = any(s.sessions or s.state_keys or s.entries or s.fork_count for s in found)
     complete = all(store.complete for store in found)
     return ActorReceipt(body.actor_id, erased, complete, anything, stores)

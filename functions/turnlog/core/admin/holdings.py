@@ -34,7 +34,7 @@ class Holdings(NamedTuple):
     sessions: int = 0
     state_keys: int = 0
     entries: int = 0
-    forks: tuple[Fork, ...] = ()  # other actors' copies, which are not erased
+    forks: tuple[Fork, ...] = ()  # others' copies and shared sessions, which are not erased
     fork_count: int = 0
     unowned_sessions: int = 0  # they may be this actor's, and nothing can tell
     unowned_entries: int = 0
@@ -81,6 +81,7 @@ def completed(ctx: RequestContext, holdings: Holdings, actor: str) -> Holdings:
         for row, head in directory.resolve(ctx, ctx.rows(Span(keys.copies_from(store.uid, actor))))
         if head.incarnation == directory.incarnation_of(row.key)
         if head.phase is Phase.PENDING or head.is_live(ctx.now())
+        if keys.digest(head.actor_id) != actor  # it may have been given to them since
     ]
     visible = [fork for fork in forks if ctx.caller.reaches(fork.actor_id)]
     nobody = (

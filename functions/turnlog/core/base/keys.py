@@ -12,13 +12,12 @@
 | t#, j#, audit#                | Tokens, jobs and the audit trail                            |
 """
 
-from base64 import urlsafe_b64encode
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from hashlib import blake2b
 
 from turnlog.core.base import shards
 from turnlog.table.contract import Key
+from turnlog.wire.digests import digest as digest
 
 TOKENS = "t"
 JOBS = "j"
@@ -42,12 +41,6 @@ class Namespace(StrEnum):
 
 def store_uid(namespace: str) -> str:
     return namespace.partition(".")[0]
-
-
-def digest(*parts: str) -> str:
-    """Distinct tuples give distinct digests, as long as only the last part is a caller's."""
-    hashed = blake2b("\0".join(parts).encode(errors="surrogatepass"), digest_size=18)
-    return urlsafe_b64encode(hashed.digest()).decode()
 
 
 def microseconds(time: datetime) -> int:
@@ -88,7 +81,7 @@ def forks_of(namespace: str, session: str) -> str:
 
 
 def copies_from(namespace: str, actor: str) -> str:
-    """Lists the forks of an actor's sessions that other actors hold."""
+    """Lists other actors' sessions that hold an actor's words."""
     return f"o#{digest(namespace, actor)}"
 
 

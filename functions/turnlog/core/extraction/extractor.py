@@ -62,7 +62,7 @@ class Extractor:
     def unread(self, said: Turns) -> list[Turn]:
         def read(memory: ActorMemory) -> list[Turn]:
             def is_read(turn: Turn) -> bool:
-                return (mark := self._task.mark(turn)) in memory.marks and mark not in self._undone
+                return not memory.marks.keys().isdisjoint(self._task.proofs(turn) - self._undone)
 
             return (
                 list(said.unread(is_read)) if memory.incarnation == self._task.incarnation else []
@@ -96,8 +96,9 @@ class Extractor:
             entries = [*(entries or ()), *(new for old, new in self.changes if new and not old)]
             self.changes += changes.planned(task, facts, entries, ctx.now())
             return
-        marks = {task.mark(turn) for turn in stretch if turn.role == "user"}
-        made = self._commit(facts, marks)
+        own = [turn for turn in stretch if turn.role == "user"]
+        marks = {mark for turn in own for mark in task.marks(turn)}
+        made = self._commit(facts, marks, {mark for turn in own for mark in task.proofs(turn)})
         if made and not said.still_hold(stretch):  # a redaction came just before the commit
             with suppress(StreamNotFoundError):
                 commits.commit(ctx, task.target, lambda edit: changes.undo(edit, made))
@@ -106,13 +107,13 @@ class Extractor:
         self._undone -= marks
         self.changes += made
 
-    def _commit(self, facts: list[Fact], marks: set[bytes]) -> list[Change]:
+    def _commit(self, facts: list[Fact], marks: set[bytes], proofs: set[bytes]) -> list[Change]:
         ctx, task, now = self._ctx, self._task, self._ctx.now()
 
         def change(edit: Edit) -> list[Change]:
             if edit.memory.incarnation != task.incarnation:
                 raise ErasedError
-            if any(map(edit.is_marked, marks - self._undone)):
+            if any(map(edit.is_marked, proofs - self._undone)):
                 raise StaleError
             made = changes.planned(task, facts, edit.live_entries() if facts else (), now)
             changes.apply(edit, ctx, task.store, made)

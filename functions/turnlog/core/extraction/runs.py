@@ -10,6 +10,7 @@ from turnlog import limits
 from turnlog.core.admin import stores
 from turnlog.core.auth import access
 from turnlog.core.auth.store_record import Level, Pipeline, Run, Store, store_of
+from turnlog.core.base import keys
 from turnlog.core.base.caller import Caller
 from turnlog.core.base.context import RequestContext
 from turnlog.core.base.service import logger
@@ -143,9 +144,8 @@ def started(ctx: RequestContext, store: Store, pipeline: Pipeline) -> Pipeline:
 def _extract(ctx: RequestContext, store: Store, pipeline: Pipeline, head: Head) -> bool:
     """False if time ran out. Turns that may not be the actor's go into nobody's memory."""
     lineage = head.lineage or Lineage()  # in a child, the "user" is often the parent's agent
-    is_own = not (
-        head.actor_id == limits.DEFAULT_ACTOR or lineage.source_actors or lineage.parent_id
-    )
+    others = set(lineage.source_actors) - {keys.digest(head.actor_id)}
+    is_own = not (head.actor_id == limits.DEFAULT_ACTOR or others or lineage.parent_id)
     if not (is_own and head.is_live(ctx.now()) and head.log.count):
         return True
     requests.check_model(ctx)

@@ -27,6 +27,8 @@ class Turn(codec.Record, frozen=True):
     key: str = ""
     attributes: dict[str, bytes] = msgspec.field(default_factory=dict)  # for its own entry
     time: datetime | None = None
+    aliases: tuple[str, ...] = ()  # keys that outlast a redaction or a replacement
+    may_be_rewritten: bool = False  # else it is new, even if an earlier turn had its words
 
 
 class SessionSource(codec.Record, frozen=True):
@@ -68,9 +70,16 @@ class Task(codec.Record, frozen=True):
         metadata = decoded(self.options.attributes, "metadata") if exact else None
         return Candidates(actor_id=self.actor_id, scope=self.options.scope, metadata=metadata)
 
-    def mark(self, turn: Turn) -> bytes:
-        """Is committed with the facts, to say that the turn has been read."""
-        subject = sorted(self.options.scope.items()), self.options.angle, turn.key
+    def marks(self, turn: Turn) -> set[bytes]:
+        """Are committed with the facts, to say that the turn has been read."""
+        return set(map(self._mark, (turn.key, *turn.aliases)))
+
+    def proofs(self, turn: Turn) -> set[bytes]:
+        """Those of its marks of which any one shows that."""
+        return self.marks(turn) if turn.may_be_rewritten else {self._mark(turn.key)}
+
+    def _mark(self, key: str) -> bytes:
+        subject = sorted(self.options.scope.items()), self.options.angle, key
         return blake2b(codec.serialize(subject), digest_size=MARK_BYTES).digest()
 
 

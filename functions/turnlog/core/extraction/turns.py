@@ -1,6 +1,7 @@
 """The turns of a task that are still to be read, in stretches that each fit one model call."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from zlib import crc32
 
@@ -11,11 +12,14 @@ from turnlog.core.base import keys
 from turnlog.core.base.context import RequestContext
 from turnlog.core.conversations import current
 from turnlog.core.extraction.task import SessionSource, Task, Turn
+from turnlog.core.sessions import archive, item_ids
 from turnlog.core.streams import heads
+from turnlog.core.streams.head import Head
 from turnlog.core.streams.reading import Target
 from turnlog.errors import SessionNotFoundError
 from turnlog.transcript import Message
 
+_SPEAKERS = "user", "assistant"
 _PIECE_CHARS = 8000
 _CONTEXT_CHARS = 1500  # the end of what the assistant said just before
 # What ADK and Claude's agents put into a turn: recalled memories, and the contents of files.
@@ -60,10 +64,10 @@ class Turns:
         if update.head.incarnation != source.incarnation:
             raise SessionNotFoundError(session_id)
         self._history = update.bookmark.history
+        said = [m for m in update.messages if m.kind == "message" and m.role in _SPEAKERS]
         return [
-            _turn(message)
-            for message in update.messages
-            if message.kind == "message" and message.role in ("user", "assistant")
+            turn
+            for message, turn in zip(said, _turns(update.head, said), strict=True)
             if source.start_time is None or message.time >= source.start_time
             if source.end_time is None or message.time < source.end_time
         ]
@@ -80,13 +84,38 @@ def numbered(turns: Sequence[Turn]) -> list[models.Turn]:
     return [models.Turn(str(number), turn.role, turn.text) for number, turn in enumerate(turns)]
 
 
-def _turn(message: Message) -> Turn:
-    """Its key is the same in a fork. It tells texts apart, with too few bits to give one away."""
-    text = message.text.encode(errors="replace")
-    ordinal = message.item_id.rpartition("-")[2]
-    key = f"{ordinal} {keys.microseconds(message.time)} {crc32(text) & 0xFFFF}"
-    turn = Turn("user", text.decode(), message.item_id, key, time=message.time)
-    return turn if message.role == "user" else replace(turn, role="assistant")
+def _turns(head: Head, messages: list[Message]) -> Iterator[Turn]:
+    """A key is a turn's place and its words, of which it has too few bits to give them away.
+
+    A redaction keeps the place and a replacement the words, so each alone is an alias. All three
+    are the same in a fork.
+    """
+    times = [message.time for message in messages if message.role == "user"]
+    rewritten = max(head.truncate_time or keys.EPOCH, head.create_time)
+    if len(times) > 1 and times[0] == times[1]:  # one batch, as when a client clears and re-adds
+        rewritten = max(rewritten, times[0])
+    seen = Counter[str]()
+    for message in messages:
+        data = message.text.encode(errors="replace")
+        if message.role != "user":
+            yield Turn("assistant", data.decode(), message.item_id, time=message.time)
+            continue
+        ordinal, check = message.item_id.rpartition("-")[2], crc32(data) & 0xFFFF
+        place, words = f"{ordinal} {keys.microseconds(message.time)}", f"{check}/{len(data)}"
+        position = item_ids.position_of(head, message.item_id)
+        # Repeats are numbered, but for the copies that each compaction leaves behind.
+        is_live = not (position and archive.holds(head.log, position))
+        aliases = tuple(f"{head.origin} {name} {seen[name]}" for name in (place, words))
+        seen.update((place, words) if is_live else (place,))
+        yield Turn(
+            "user",
+            data.decode(),
+            message.item_id,
+            f"{place} {check}",
+            time=message.time,
+            aliases=aliases,
+            may_be_rewritten=message.time <= rewritten,
+        )
 
 
 def _pieces(turns: Iterable[Turn]) -> Iterator[Turn]:
@@ -96,5 +125,6 @@ def _pieces(turns: Iterable[Turn]) -> Iterator[Turn]:
             yield from [replace(turn, text=text[-_CONTEXT_CHARS:])] if text else ()
             continue
         for start in range(0, len(text), _PIECE_CHARS):
-            key = f"{turn.key} {start}" if start else turn.key
-            yield replace(turn, text=text[start : start + _PIECE_CHARS], key=key)
+            key, *aliases = (f"{k} {start}" if start else k for k in (turn.key, *turn.aliases))
+            piece = text[start : start + _PIECE_CHARS]
+            yield replace(turn, text=piece, key=key, aliases=tuple(aliases))

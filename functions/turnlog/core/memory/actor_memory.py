@@ -27,7 +27,7 @@ T = TypeVar("T")
 _RECORD_BYTES = 700
 _TEXT_OVERHEAD_BYTES = 600
 _BYTES_PER_MARK = 100
-_MOST_MARKS = 100_000
+_MOST_MARKS = 300_000  # three for a turn
 _QUERY_SHARE = 4  # once a quarter of the rows are wanted, one query costs less than their keys
 _LARGEST_CACHE_SHARE = 0.75
 

@@ -12,7 +12,7 @@ from turnlog.core.auth.store_record import Level, Store, StoreRef
 from turnlog.core.base import keys, validation
 from turnlog.core.base.context import RequestContext
 from turnlog.core.base.expiry import NEVER, Expiry
-from turnlog.core.sessions import archive, item_ids, metadata, results, shared_state, state
+from turnlog.core.sessions import archive, item_ids, metadata, results, shared_state, sharing, state
 from turnlog.core.sessions.metadata import SessionFields
 from turnlog.core.sessions.ref import target_in
 from turnlog.core.streams import creating, heads, reading, resends
@@ -26,6 +26,7 @@ from turnlog.log.reader import Reader
 from turnlog.log.writer import OvertakenError
 from turnlog.wire.resources import Session
 
+_ANCESTORS = 8  # each costs a directory row
 _PAUSE_SECONDS = 3  # kept back from a copy, to note how far it got
 
 
@@ -150,7 +151,7 @@ class _Making:
         if ctx.caller.actor_id is not None:
             plan.copied_bytes = size_of(reader, cut[0] if cut else None)
         plan.steps = [copy_items, check_source]
-        head.lineage = Lineage(source_id=found.name, source_item_id=up_to)
+        head.lineage = Lineage(source_id=found.name, source_item_id=up_to, origin=source.origin)
         self._note_source(source)
         # State is not kept by item, so only a fork of the whole history can know its own.
         whole = (
@@ -193,9 +194,12 @@ class _Making:
             return
         if parent.actor_id != head.actor_id:
             raise InvalidError("A child session must have the same actor_id as its parent.")
-        root_id = parent.lineage and parent.lineage.root_id
+        older = parent.lineage or Lineage()
         head.lineage = replace(
-            lineage, parent_incarnation=parent.incarnation, root_id=root_id or found.name
+            lineage,
+            parent_incarnation=parent.incarnation,
+            root_id=older.root_id or found.name,
+            ancestors=older.above[:_ANCESTORS],
         )
 
         def tell_parent() -> None:
@@ -212,6 +216,7 @@ class _Making:
     def _finish(self, inherited: dict[str, bytes]) -> None:
         ctx, head = self.ctx, self.head
         head.listed_time = head.activity_time
+        sharing.note(head)
         own, shared = state.split(ctx, self.new.state)
         if own or inherited:
             head.state = self.plan.value(state.merged(inherited, own))

@@ -10,7 +10,7 @@ from turnlog.core.base.context import RequestContext
 from turnlog.core.sessions.ref import SessionRef
 from turnlog.core.streams import deleting, directory, reading
 from turnlog.core.streams.attempt import Attempt
-from turnlog.core.streams.head import Head
+from turnlog.core.streams.head import Head, topmost
 from turnlog.errors import (
     ConflictError,
     PreconditionError,
@@ -76,7 +76,7 @@ def _descendants(ctx: RequestContext, root: Head) -> list[Head]:
     family = [root]
     for parent in (head for head in family if head.has_children):
         rows = ctx.rows(Span(keys.children_of(parent.incarnation)))
-        family += [child for child, _ in directory.live(ctx, rows)]
+        family += topmost(child for child, _ in directory.live(ctx, rows))
     return family[1:]
 
 

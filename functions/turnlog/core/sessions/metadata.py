@@ -13,7 +13,7 @@ from turnlog.core.base.context import RequestContext
 from turnlog.core.base.expiry import Expiry
 from turnlog.core.base.timing import GRACE
 from turnlog.core.jobs import queue
-from turnlog.core.sessions import results, shared_state, state
+from turnlog.core.sessions import results, shared_state, sharing, state
 from turnlog.core.sessions.ref import SessionRef
 from turnlog.core.streams import committing, purging, reading
 from turnlog.core.streams.attempt import Attempt
@@ -88,6 +88,7 @@ def update(
             kept = {key: text for key, text in both.items() if text is not None}
             validation.check_metadata(kept)
             head.metadata = kept or None
+        sharing.update(attempt)
         if given.display_name is not None:
             head.display_name = given.display_name
         if given.expiry is not None:

@@ -19,7 +19,7 @@ from turnlog.core.streams import (
     reading,
 )
 from turnlog.core.streams.attempt import Attempt
-from turnlog.core.streams.head import Head, Phase
+from turnlog.core.streams.head import Head, Lineage, Phase, topmost
 from turnlog.core.streams.reading import Target
 from turnlog.errors import (
     DeadlineError,
@@ -36,13 +36,12 @@ def transfer(ctx: RequestContext, ref: SessionRef, actor_id: str) -> list[str]:
     """The IDs of the session and its descendants, all now the actor's."""
     store = access.require_for_transfer(ctx, ref.store, actor_id)
     target = target_in(store, ref.id)
-    lineage = reading.load(ctx, target).lineage
-    if lineage and lineage.parent_id and lineage.parent_incarnation:
-        parent = reading.current(ctx, target_in(store, lineage.parent_id).head_id)
-        is_there = parent.incarnation == lineage.parent_incarnation and parent.phase is Phase.LIVE
+    for name, incarnation in (reading.load(ctx, target).lineage or Lineage()).above:
+        parent = reading.current(ctx, target_in(store, name).head_id)
+        is_there = parent.incarnation == incarnation and parent.phase is Phase.LIVE
         if is_there and parent.actor_id != actor_id:
             raise PreconditionError(
-                f"A child has its parent's actor. Transfer {shown(lineage.parent_id)} instead."
+                f"A child has its parent's actor. Transfer {shown(name)} instead."
             )
     root = _give(ctx, store, target, actor_id)
     try:
@@ -86,7 +85,7 @@ class TransferJob(queue.Job, frozen=True, tag=7):
 def _with_descendants(ctx: RequestContext, store: Store, root: Head) -> list[Head]:
     family = [root]
     for parent in family:
-        for child in deleting.children(ctx, parent):
+        for child in topmost(deleting.children(ctx, parent)):
             with suppress(SessionNotFoundError):
                 family.append(_give(ctx, store, target_of(child), root.actor_id, child.incarnation))
     return family

@@ -1,6 +1,7 @@
 """A stream's head row."""
 
 import math
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from enum import IntEnum
 from zlib import crc32
@@ -44,7 +45,16 @@ class Lineage(codec.Record, frozen=True):
     root_id: str | None = None
     source_id: str | None = None
     source_item_id: str | None = None
-    source_actors: tuple[str, ...] = ()  # digests of the other actors whose items it copied
+    source_actors: tuple[str, ...] = ()  # digests of the other actors whose words it holds
+    ancestors: tuple[tuple[str, str], ...] = ()  # IDs and incarnations above the parent, upwards
+    origin: str | None = None  # the incarnation with which its line of forks began
+
+    @property
+    def above(self) -> tuple[tuple[str, str], ...]:
+        """It is listed under each, since those in between may expire."""
+        if not (self.parent_id and self.parent_incarnation):
+            return ()
+        return (self.parent_id, self.parent_incarnation), *self.ancestors
 
 
 class HeadValue(codec.Record, frozen=True):
@@ -91,6 +101,10 @@ class Head(Struct, array_like=True, forbid_unknown_fields=True):
         """Random, and new each time that the ID is created."""
         return self.log.incarnation
 
+    @property
+    def origin(self) -> str:
+        return (self.lineage and self.lineage.origin) or self.incarnation
+
     def is_live(self, now: datetime) -> bool:
         return self.phase is Phase.LIVE and not (self.expire_time and self.expire_time <= now)
 
@@ -132,8 +146,7 @@ class Head(Struct, array_like=True, forbid_unknown_fields=True):
         lineage, by_actor = self.lineage or Lineage(), self.actor_key()
         partitions = [self._store_shard(), by_actor.partition]
         partitions += (keys.copies_from(self.namespace, actor) for actor in lineage.source_actors)
-        if lineage.parent_incarnation:
-            partitions.append(keys.children_of(lineage.parent_incarnation))
+        partitions += (keys.children_of(incarnation) for _, incarnation in lineage.above)
         if lineage.source_id:
             partitions.append(keys.forks_of(self.namespace, lineage.source_id))
         return tuple(Key(partition, by_actor.sort) for partition in partitions)
@@ -159,6 +172,16 @@ class Head(Struct, array_like=True, forbid_unknown_fields=True):
             return None
         by_actor = keys.of_actor(self.namespace, keys.digest(self.actor_id))
         return Listing(by_actor, self._store_shard(), self.position(self.listed_time))
+
+
+def topmost(descendants: Iterable[Head]) -> list[Head]:
+    """Those that descend from none of the others: children, and the children of expired ones."""
+    found = {head.incarnation: head for head in descendants}
+    return [
+        head
+        for head in found.values()
+        if not any(incarnation in found for _, incarnation in (head.lineage or Lineage()).above)
+    ]
 
 
 def head_of(row: Row) -> Head:

@@ -179,13 +179,17 @@ def end_listed(
 
 def end_descendants(ctx: RequestContext, root: Head) -> list[StreamJob]:
     ended: list[StreamJob] = []
-    parents = [root.incarnation]
+    parents, seen = [root.incarnation], set()  # a session is listed under several ancestors
     while parents:
         rows = ctx.rows(Span(keys.children_of(parents.pop())))
         for job, head in end_listed(ctx, root.namespace, rows, cascade=True):
             ended.append(job)
-            expired = head.phase is Phase.LIVE and not head.is_live(ctx.now())
-            if head.incarnation == job.incarnation and head.has_children and not expired:
+            if (
+                head.incarnation == job.incarnation
+                and head.has_children
+                and head.incarnation not in seen
+            ):
+                seen.add(job.incarnation)
                 parents.append(job.incarnation)
     return ended
 

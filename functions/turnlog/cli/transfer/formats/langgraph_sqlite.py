@@ -16,6 +16,7 @@ from langgraph.checkpoint.serde.jsonplus import EXT_DELTA_SNAPSHOT, JsonPlusSeri
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from turnlog.adapters._common import shared_with
 from turnlog.adapters.langgraph import _records
 from turnlog.adapters.langgraph._callers import caller_of
 from turnlog.adapters.langgraph._changes import Place, checkpoint_change
@@ -28,6 +29,7 @@ from turnlog.cli.transfer.conversation import Conversation, Found, Unreadable, d
 from turnlog.cli.transfer.source import Source
 from turnlog.client import NewItem
 from turnlog.errors import shown
+from turnlog.wire import digests
 
 _READABLE = {"msgpack", "json"}
 
@@ -55,20 +57,22 @@ def read(source: Source) -> Iterator[Found]:
             cause = f"It is pickled or encrypted ({shown(str(others.pop()))}), so it is left out."
             yield Unreadable(where, cause)
             continue
-        items, owner = _items(database, thread_id, where), _owner(database, thread_id, where)
+        items, users = _items(database, thread_id, where), _users(database, thread_id, where)
+        owner, later = next(iter(users), None), list(map(digests.digest, users[1:]))
+        metadata = THREAD_METADATA | shared_with(later)
         yield Conversation(
-            where, thread_id, items, digest(first_id), actor_id=owner, metadata=THREAD_METADATA
+            where, thread_id, items, digest(first_id), actor_id=owner, metadata=metadata
         )
 
 
-def _owner(database: Connection, thread_id: str, where: str) -> str | None:
-    """The first that a run named. LangGraph copies a run's config into its checkpoints."""
+def _users(database: Connection, thread_id: str, where: str) -> list[str]:
+    """Those that runs named, in order. LangGraph copies a run's config into its checkpoints."""
     query = "SELECT checkpoint_id, metadata FROM checkpoints WHERE thread_id = ? ORDER BY 1"
+    named: dict[str | None, None] = {}
     for row in database.execute(query, (thread_id,)):
         with _blamed(where, row):
-            if named := caller_of({"configurable": _metadata(row)}).name:
-                return named
-    return None
+            named[caller_of({"configurable": _metadata(row)}).name] = None
+    return list(filter(None, named))
 
 
 def _metadata(row: Row) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from turnlog.core.sessions.ref import SessionRef, target_of
 from turnlog.core.sessions.shared_values import APP_OWNER, key_digest
 from turnlog.core.streams import committing, directory, erasure_lock, heads
 from turnlog.core.streams.attempt import Attempt
-from turnlog.core.streams.head import Head, Phase
+from turnlog.core.streams.head import Head, Phase, topmost
 from turnlog.errors import NotFoundError, PreconditionError, UnavailableError
 from turnlog.table.contract import Span
 
@@ -202,11 +202,14 @@ class Replay:
         """Parents first, as they were at the record's time."""
         ctx, parents, found = self._inventory.ctx(), [incarnation], []
         for parent in parents:
-            for row, child in directory.resolve(ctx, ctx.rows(Span(keys.children_of(parent)))):
-                is_listed = child.incarnation == directory.incarnation_of(row.key)
-                if is_listed and child.is_live(self.time) and self._was_there(child):
-                    found.append(child)
-                    parents += [child.incarnation] * child.has_children
+            children = topmost(
+                child
+                for row, child in directory.resolve(ctx, ctx.rows(Span(keys.children_of(parent))))
+                if child.incarnation == directory.incarnation_of(row.key)
+                if child.is_live(self.time) and self._was_there(child)
+            )
+            found += children
+            parents += (child.incarnation for child in children if child.has_children)
         return found
 
     def _remove_each(self, store: Store, family: list[Head]) -> None:
