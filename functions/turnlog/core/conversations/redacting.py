@@ -164,7 +164,7 @@ def _blank(attempt: Attempt, item_id: str) -> None:
     items = stored.readable(head, reader, [item] if item else [])
     alone = transcript.Outline(from_start=False)
     alone.extend(items)
-    makes_copies = alone.needs != "page"
+    makes_copies = alone.needs != "page" or "strands" in alone.formats
     if makes_copies:
         items = stored.everything(head, reader)
     redaction = transcript.redact_item(items, item_id)
