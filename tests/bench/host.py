@@ -10,6 +10,7 @@ from unittest import mock
 
 from tests.support.clock import ManualRuntime
 from tests.support.engines import HOST, ROOT, free_port, wait_until_listening
+from tests.support.servers import finish_background
 from turnlog import Client
 from turnlog.core import sweeper
 from turnlog.core.base.service import Service
@@ -40,6 +41,9 @@ class Host:
     def forget(self):
         """Empty every cache, the one for access too."""
         self._order("forget")
+
+    def settle(self):
+        self._order("settle")
 
     def sweep(self):
         self._order("sweep")
@@ -74,6 +78,9 @@ class InProcess:
     def forget(self):
         for cache in _CACHES:
             getattr(self.service, cache).__init__(getattr(self.service, cache).budget_bytes)
+
+    def settle(self):
+        finish_background(self.service)
 
     def __enter__(self):
         return self
@@ -129,6 +136,8 @@ def _obey(service):
                 case ["forget"]:
                     for cache in _CACHES:
                         setattr(service, cache, getattr(fresh, cache))
+                case ["settle"]:
+                    finish_background(service)
                 case ["sweep"]:
                     # On Lambda the sweeper shares no cache with the requests.
                     assert not sweeper.sweep(fresh).failed

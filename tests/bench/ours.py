@@ -74,5 +74,5 @@ def turnlog(host, adapter, caches=Caches.LAPSED):
 
     side = kind(name_of(adapter, caches, in_process=in_process), connect)
     side.ours, side.seeded_by_turn = True, kind is not GraphSide
-    side.pause, side.connections = pause, connections
+    side.pause, side.settle, side.connections = pause, host.settle, connections
     return side

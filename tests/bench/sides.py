@@ -38,6 +38,9 @@ class Side:
     def pause(self):
         """What happens between turns. It is not timed."""
 
+    def settle(self):
+        """Wait for work that a turn leaves behind, so that it slows no other side."""
+
     async def turn(self, items):
         await self.load()
         await self.append(items)

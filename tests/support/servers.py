@@ -21,6 +21,7 @@ from turnlog.api.app import create_app
 from turnlog.core import sweeper
 from turnlog.core.base.service import Service
 from turnlog.core.base.timing import GRACE
+from turnlog.hosting.services import BACKGROUND_THREADS
 
 ADMIN_TOKEN = "test-admin-token"
 BASE = "/api/2.0/agents"
@@ -31,6 +32,12 @@ TLS = httpx.create_ssl_context()  # unused on loopback, and slow to make for eac
 def http_client(url, token=ADMIN_TOKEN, base=BASE):
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     return httpx.Client(base_url=url + base, headers=headers, timeout=60, verify=TLS)
+
+
+def finish_background(service):
+    """Returns once each background thread has finished what it was given before."""
+    barrier = threading.Barrier(BACKGROUND_THREADS)
+    list(service.background.map(lambda _: barrier.wait(), range(BACKGROUND_THREADS)))
 
 
 class Server:

@@ -234,7 +234,7 @@ class TurnlogSession:
     def _append(self, items: Items) -> Steps[Written]:
         append = partial(self._api.append, self.store, self.session_id, items)
 
-        def work() -> Steps[Written]:
+        def work() -> "Steps[Written]":  # quoted, or each append would build the type
             # The ID may have passed to another actor since, which the revision would show.
             revision, self._owned_at = self._owned_at, None
             if self.actor_id is not None and revision is not None:

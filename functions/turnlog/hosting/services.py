@@ -1,6 +1,7 @@
 """Making the `Service` of a server, a Lambda function, a command or an embedded client."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -16,12 +17,15 @@ from turnlog.table.contract import Key, TableError
 if TYPE_CHECKING:
     from turnlog.models import Models
 
+BACKGROUND_THREADS = 4
+
 
 def create(location: str | Path, **settings: Any) -> Service:
     """`location` is as for `open_table`, and `settings` are the service's other fields."""
     provider = identity.from_settings(os.environ)
     fan_out = 1 if isinstance(location, Path) else DYNAMODB_FAN_OUT
     settings.setdefault("models", cache(partial(_models, dict(os.environ))))
+    settings.setdefault("background", ThreadPoolExecutor(BACKGROUND_THREADS, "turnlog-seal"))
     settings.setdefault("rates", rates.from_settings(os.environ))
     return Service(open_table(location), identity=provider, fan_out=fan_out, **settings)
 
@@ -52,5 +56,7 @@ def reads_inline(service: Service) -> bool:
 
 
 def close(service: Service) -> None:
+    if service.background:
+        service.background.shutdown(cancel_futures=True)
     with closing(cast(OpenTable, service.table)) as table, suppress(TableError):
         table.release_space()

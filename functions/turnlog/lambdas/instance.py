@@ -19,6 +19,7 @@ def start() -> Service:
         os.environ["TURNLOG_TABLE"],
         body_bytes=limits.LAMBDA_BODY_BYTES,
         reply_bytes=limits.PAGE_BYTES,
+        background=None,  # an instance is frozen once it has replied
         blocks=Cache(spare // 4),
         heads=Cache(spare // 32),
         access=Cache(spare // 32),

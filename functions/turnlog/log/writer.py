@@ -29,6 +29,7 @@ Content = tuple[Blob, bytes]
 RESUMED_BYTES = 4 * 1024 * 1024  # from here on, a later try keeps the rows that are written
 _TAIL_RAW_BYTES = 32 * 1024  # every append compresses the tail again
 _INLINE_BYTES = 4096  # up to here, writing a batch twice costs less than a blob and its job
+_HEADROOM = 1.5  # times the mean batch
 _CHUNK_BYTES = 250_000
 _ENTRY_OVERHEAD_BYTES = 32
 
@@ -69,6 +70,9 @@ class Stage(Protocol):
 
     def after_commit(self, action: Callable[[], None]) -> None: ...
 
+    def is_sealed(self, log: Log) -> bool:
+        """Whether `write_tail` has succeeded for the head that the attempt started from."""
+
 
 class Batch(NamedTuple):
     entries: list[NewItem]
@@ -86,7 +90,8 @@ def append(stage: Stage, log: Log, *batches: Batch) -> Log:
             grown = _counting(grown, batch)
     if not added:
         return log
-    if tail := _packed_within([*old, *added], TAIL_BYTES):
+    is_sealed = stage.is_sealed(log)
+    if not is_sealed and (tail := _packed_within([*old, *added], TAIL_BYTES)):
         return replace(grown, tail=tail)
     if not (alone := _packed_within(added, _INLINE_BYTES)):
         grown = grown.with_blobs()
@@ -95,9 +100,27 @@ def append(stage: Stage, log: Log, *batches: Batch) -> Log:
             for number, whole in enumerate(added)
             for segment in spilled(stage, grown, log.blocks, whole, number)
         ]
-        if tail := _packed_within([*old, *added], TAIL_BYTES):
+        if not is_sealed and (tail := _packed_within([*old, *added], TAIL_BYTES)):
             return replace(grown, tail=tail)
-    return replace(grown, tail=alone or pack(added), blocks=_seal(stage, log, old).blocks)
+    if old:
+        if not (is_sealed or write_tail(stage.io, log, stage.version)):
+            raise OvertakenError
+        stage.after_commit(lambda: remember_block(stage.io, log, log.blocks, old))
+    return replace(grown, tail=alone or pack(added), blocks=log.blocks + bool(old))
+
+
+def is_nearly_full(log: Log) -> bool:
+    """Whether a batch somewhat larger than the tail's own would not fit in it."""
+    size = len(log.tail)
+    may_be = size * (1 + _HEADROOM) > TAIL_BYTES
+    return may_be and size * (1 + _HEADROOM / len(unpack(log.tail))) > TAIL_BYTES
+
+
+def write_tail(io: TableIO, log: Log, version: int) -> bool:
+    """As the next block. False if a later head than that of `version` has written it."""
+    # The tag stops a slow writer from replacing a block that a later head has committed.
+    tag = version_tag(version)
+    return io.put_if(Row(log.block_key(log.blocks), log.tail, tag), NotAbove(tag))
 
 
 def pop(stage: Stage, reader: Reader, newest: Item) -> Log:
@@ -195,17 +218,6 @@ def spilled(stage: Stage, log: Log, block: int, whole: Segment, place: int = 0) 
         replace(s, ordinal=s.ordinal + moved[0], index=s.index + moved[1], time=whole.time)
         for s in segments
     ]
-
-
-def _seal(stage: Stage, log: Log, segments: list[Segment]) -> Log:
-    if not segments:
-        return log
-    # The tag stops a slow writer from replacing a block that a later head has committed.
-    tag = version_tag(stage.version)
-    if not stage.io.put_if(Row(log.block_key(log.blocks), log.tail, tag), NotAbove(tag)):
-        raise OvertakenError
-    stage.after_commit(lambda: remember_block(stage.io, log, log.blocks, segments))
-    return replace(log, blocks=log.blocks + 1)
 
 
 def _packed_within(segments: list[Segment], limit: int) -> bytes | None:

@@ -79,6 +79,7 @@ async def conversations(run):
                     for turn in turns:
                         side.pause()
                         await side.turn(side.prepared(turn))
+                        side.settle()
             totals[side.name] = usage = meter.take()
             if side is ours:
                 usage.update(sweeper.settle())
@@ -146,6 +147,7 @@ async def _bill(side, turns, meter, sweeper):
         for number, turn in enumerate(turns, 1):
             side.pause()
             await side.turn(side.prepared(turn))
+            side.settle()
             usage = meter.take()
             if side.ours and number % _SWEEP_EVERY_TURNS == 0:
                 usage.update(sweeper.sweep())

@@ -51,7 +51,7 @@ async def _mean_turn(host, turns, model_seconds):
     await side.start(turns[:1])
     for turn in turns[1:]:
         side.pause()
-        time.sleep(2 * _DELAY_SECONDS)  # work that a turn leaves behind is no part of the next
+        side.settle()
         items = side.prepared(turn)
         with timed(times):
             await side.load()

@@ -155,6 +155,7 @@ async def _round(side, turn, turn_times, load_times):
     side.pause()
     with timed(turn_times[side.name]):
         await side.turn(items)
+    side.settle()
     if load_times is not None:
         side.pause()
         with timed(load_times[side.name]):

@@ -115,6 +115,8 @@ def begin_all(
     ctx: RequestContext, time: datetime, actions: Sequence[tuple[Recorder, Mapping[str, Any]]]
 ) -> None:
     """For the actions of one commit."""
+    if not actions:
+        return
     settle_all(ctx, [recorder for recorder, _ in actions], "refused")
     records = [replace(r._blank, time=time, outcome="unknown", **fields) for r, fields in actions]
     _write_early(ctx, records)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -37,6 +37,7 @@ class Service:
     body_bytes: int = limits.SERVE_BODY_BYTES
     reply_bytes: int = limits.SERVE_BODY_BYTES
     fan_out: int = 1  # how many sessions are purged at once; more pays where the table is remote
+    background: Executor | None = None  # for work after a reply, which may never be done
     blocks: Cache[Any] = field(default_factory=lambda: Cache(96 * limits.MIB))
     heads: Cache[Any] = field(default_factory=lambda: Cache(16 * limits.MIB))
     access: Cache[Any] = field(default_factory=lambda: Cache(16 * limits.MIB))

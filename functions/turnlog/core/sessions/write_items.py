@@ -26,7 +26,7 @@ from turnlog.core.sessions import (
 from turnlog.core.sessions.ref import SessionRef
 from turnlog.core.sessions.shared_state import Delta
 from turnlog.core.sessions.uploads import Upload
-from turnlog.core.streams import committing
+from turnlog.core.streams import committing, sealing
 from turnlog.core.streams.attempt import Attempt
 from turnlog.core.streams.committing import Committed
 from turnlog.core.streams.head import Head
@@ -77,8 +77,13 @@ def append(
         not (write.compacted or has_own_id or write.state_delta) and write.expected_revision is None
     )
     if is_plain and isinstance(items, list) and not any(item.time for item in items):
-        return _written(ctx, ref, append_groups.append(ctx, found, items, alone), write)
-    return _written(ctx, ref, alone(), write)
+        done = append_groups.append(ctx, found, items, alone)
+    else:
+        done = alone()
+    reply = _written(ctx, ref, done, write)
+    if isinstance(items, list) and items and not items[0].time:  # an import has no next turn
+        sealing.seal_soon(ctx.service, done.head)
+    return reply
 
 
 def replace_all(

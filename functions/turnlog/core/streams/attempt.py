@@ -13,14 +13,14 @@ from turnlog.core.auth.audit import Recorder
 from turnlog.core.base import keys
 from turnlog.core.base.context import RequestContext
 from turnlog.core.jobs import queue
-from turnlog.core.streams import head_values
+from turnlog.core.streams import head_values, sealing
 from turnlog.core.streams.follow_ups import FollowUpJob
 from turnlog.core.streams.head import REMEMBERED_COMMITS, CommitRecord, Head, HeadValue
 from turnlog.core.streams.orphans import OrphanJob
 from turnlog.errors import StaleRevisionError
 from turnlog.log import codec, rewriting, writer
 from turnlog.log.reader import Reader
-from turnlog.log.records import Blob, NewItem, Position
+from turnlog.log.records import Blob, Log, NewItem, Position
 from turnlog.table.contract import Key, Row
 
 T = TypeVar("T")
@@ -68,6 +68,9 @@ class Attempt:
         self.head.log = grown = writer.append(self, log, *batches)
         firsts = accumulate(map(len, commits.values()), initial=log.next_ordinal)
         return {name: Position(grown.blocks, n) for name, n in zip(commits, firsts, strict=False)}
+
+    def is_sealed(self, log: Log) -> bool:
+        return log is self.base.log and sealing.is_sealed(self.ctx, self.base)
 
     def rewrite(self, changes: Mapping[Position, bytes]) -> None:
         """Give items of `base` new data. They keep their IDs and times, and every cursor is void.

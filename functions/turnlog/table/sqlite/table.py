@@ -33,6 +33,7 @@ _REPLACE = """UPDATE rows SET (tag, expires_at, padding, content, slot) = (?, ?,
     WHERE rowid = ?"""
 _MOVE = "UPDATE rows SET (actor, shard, position) = (?, ?, ?) WHERE rowid = ?"
 _SCAN_ROWS = 1000
+_BRIEF_ROWS = 3  # a token, a store and a head
 
 
 class _Stored(NamedTuple):
@@ -55,7 +56,10 @@ class SqliteTable:
         return self._file.read(lambda db: _get(db, key), brief=True)
 
     def get_many(self, keys: Sequence[Key]) -> dict[Key, Row]:
-        return self._file.read(lambda db: {key: row for key in keys if (row := _get(db, key))})
+        return self._file.read(
+            lambda db: {key: row for key in keys if (row := _get(db, key))},
+            brief=len(keys) <= _BRIEF_ROWS,
+        )
 
     def query(
         self, span: Span, *, limit: int, resume: str | None = None, keys_only: bool = False
