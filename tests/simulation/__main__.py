@@ -1,43 +1,14 @@
 """python -m tests.simulation --schedules 100000 --jobs 8, or --seed N to replay one in full."""
 
 import argparse
-import gc
 import sys
-import time
-from collections import Counter
-from multiprocessing import Pool
+from itertools import count, islice
 
 from tests.simulation import world
+from tests.simulation.runner import run_many
+from tests.simulation.workload import MIXES
 from turnlog.core.jobs import queue
 from turnlog.core.streams.head import head_of
-
-
-def outcome(seed):
-    try:
-        return world.run(seed)
-    except world.ScheduleError as error:
-        print(error, end="\n\n", flush=True)
-        return Counter(failed=1)
-
-
-def collect_seldom():
-    """Else a tenth of the time goes into looking for cycles in schedules that are still running."""
-    gc.freeze()
-    gc.set_threshold(50_000)
-
-
-def run_many(seeds, processes):
-    started, seen = time.monotonic(), Counter()
-    with Pool(processes, collect_seldom) as pool:
-        for done, counts in enumerate(pool.imap(outcome, seeds, chunksize=100), 1):
-            seen.update(counts)
-            if done % 1000 == 0 or done == len(seeds):
-                seconds = time.monotonic() - started
-                print(
-                    f"{seen['failed']} of {done} schedules failed, in {seconds:.0f} s.", flush=True
-                )
-    print(", ".join(f"{name}: {times}" for name, times in sorted(seen.items())))
-    return seen["failed"]
 
 
 def show(seconds, attempt, event, *details):
@@ -68,10 +39,12 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes")
     parser.add_argument("--seed", type=int, help="replay one schedule, and print every write")
+    parser.add_argument("--mix", choices=MIXES, action="append", help="skip other workloads' seeds")
     options = parser.parse_args()
+    seeds = (seed for seed in count(options.first) if world.mix_of(seed) in (options.mix or MIXES))
     if options.seed is not None:
         world.run(options.seed, show=show)
-    elif run_many(range(options.first, options.first + options.schedules), options.jobs):
+    elif run_many(list(islice(seeds, options.schedules)), options.jobs):
         sys.exit(1)
 
 

@@ -33,15 +33,17 @@ from turnlog.core.memory import commits
 from turnlog.core.sessions import append_groups
 from turnlog.errors import OutcomeUnknownError, TurnlogError, UnavailableError, UnfinishedError
 from turnlog.log import codec
+from turnlog.table import deadline
 from turnlog.table.contract import TableError
 
 _GAPS_SECONDS = (0.3, 2, 10, 30, 59, 170, 181, 185, 200)  # around cache ages, deadlines and jobs
 _LAST_SWEEPS = 10
 _HOUR = 3600
-# Pure functions that a schedule calls over and over with the same few values.
-_REMEMBERED = [
-    (owner, name, lru_cache(1000)(getattr(owner, name)))
-    for owner, name in ((keys, "digest"), (keys, "head"), (keys, "head_id"), (codec, "decompress"))
+# These save time, and change no result: the functions are pure, and no call takes real time.
+_PURE = (keys, "digest"), (keys, "head"), (keys, "head_id"), (codec, "decompress")
+_SHORT_CUTS = [
+    *((owner, name, lru_cache(1000)(getattr(owner, name))) for owner, name in _PURE),
+    (deadline, "within", lambda _, call, /, *args, **options: call(*args, **options)),
 ]
 
 
@@ -60,6 +62,10 @@ def run(seed, mutation=(), show=None):
             f"Replay it with: python -m tests.simulation --seed {seed}"
         ) from error
     return world.seen
+
+
+def mix_of(seed):
+    return list(MIXES)[seed % len(MIXES)]
 
 
 def _noting_store(model, require_store, *args, **options):
@@ -82,7 +88,7 @@ def _noting_append(model, kind, *fields):
 class World:
     def __init__(self, seed, show=None):
         self.chance = chance = Random(seed)
-        self.mix = list(MIXES)[seed % len(MIXES)]
+        self.mix = mix_of(seed)
         self.seen = Counter()
         self.scheduler, self.weather = Scheduler(), Weather.pick(chance)
         self.storage = Storage(self.scheduler, chance, self.weather, self._row_changed)
@@ -104,7 +110,7 @@ class World:
 
         spy = access, "require", partial(_noting_store, self.model, access.require)
         line = append_groups, "Waiting", partial(_noting_append, self.model, append_groups.Waiting)
-        spies = [spy, line, *self.model.leases.spies(), *_REMEMBERED]
+        spies = [spy, line, *self.model.leases.spies(), *_SHORT_CUTS]
         spies += [
             (audit, "begin_all", partial(self.model.trail.noting_authors, audit.begin_all)),
             (commits, "_append", partial(self.model.memory.noting_group, commits._append)),
