@@ -453,12 +453,69 @@ def a_slower_clock_extends_a_child_that_a_delete_has_seen_expired(scene):
     assert scene.send(Delete("s"), FAST).answered
 
 
+def a_grandchild_is_born_as_its_parent_expires(scene, request):
+    def be_born():
+        assert scene.send(unowned("grandchild", parent="child"), SLOW).answered
+        scene.send(Read("child"), FAST)
+
+    scene.send(unowned())
+    scene.send(unowned("child", parent="s", expiry=Expiry(10)))
+    scene.interrupt(FAST, "after", "query", "c", be_born)
+    return scene.send(request, FAST)
+
+
+@race
+def a_grandchild_is_born_behind_a_plain_deletes_list(scene):
+    assert not a_grandchild_is_born_as_its_parent_expires(scene, Delete("s")).answered
+
+
+@race
+def a_grandchild_is_born_behind_a_forced_deletes_list(scene):
+    assert a_grandchild_is_born_as_its_parent_expires(scene, Delete("s", force=True)).answered
+
+
+@race
+def a_grandchild_is_born_behind_a_transfers_list(scene):
+    a_grandchild_is_born_as_its_parent_expires(scene, give())
+    assert [session.actor_id for session in scene.model.sessions.live()] == ["u", "u"]
+
+
 @race
 def a_slower_clock_extends_a_child_that_a_transfer_has_seen_expired(scene):
     scene.send(unowned())
     scene.send(unowned("child", parent="s", expiry=Expiry(10)))
     scene.send(give(), FAST)
     assert not scene.send(Update("child", expiry=Expiry(1000)), SLOW).answered
+
+
+@race
+def a_backup_is_taken_in_the_middle_of_a_cascade(scene):
+    scene.send(create())
+    scene.send(create("child", parent="s"))
+    scene.send(create("grandchild", parent="child"))
+    scene.wait(31)
+    scene.interrupt(EXACT, "after", "put_if", "h", scene.back_up, skip=1)
+    assert scene.send(Delete("s", force=True)).answered
+
+
+@race
+def a_transfer_saves_a_session_from_an_erasure_that_has_begun(scene):
+    scene.send(unowned())
+    scene.back_up()
+    scene.wait(31)
+    scene.interrupt(SLOW, "after", "put_if", "x", lambda: scene.send(give()))
+    scene.send(Erase(DEFAULT_ACTOR), SLOW)
+
+
+@race
+def a_second_transfer_replaces_a_copy_that_has_expired(scene):
+    scene.send(put_entry(DEFAULT_ACTOR))
+    scene.interrupt(SLOW, "after", "put_if", "h", scene.crash, skip=1)
+    scene.send(give_entry(), SLOW)
+    scene.send(PutEntry("f", "TEXT1;", Expiry(5), "u", "/path", "overwrite"))
+    scene.wait(10)
+    scene.send(give_entry())
+    assert entries(scene) == [("u", "content")]
 
 
 @race

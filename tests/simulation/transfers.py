@@ -84,8 +84,12 @@ class TransferEntry(EntryRequest):
 
     def applied(self, attempt, entries, actor_id, records):
         own = {short_digest(entry.id): entry for entry in entries if entry.actor_id == actor_id}
-        if new := [record for digest, record in records.items() if digest not in own]:
-            return [*entries, self._copy(attempt, entries, actor_id, *new)]
+        if new := [r for key, r in records.items() if key not in own or r.order != own[key].order]:
+            copy = self._copy(attempt, entries, actor_id, *new)
+            expired = own.get(short_digest(copy.id))  # an earlier copy, whose ID this one takes
+            fits = not expired or attempt.may_see_expired(expired)
+            require(fits, "A transfer replaced a live entry.", attempt, expired)
+            return [*(entry for entry in entries if entry is not expired), copy]
         gone = [entry for digest, entry in own.items() if digest not in records]
         if not gone:  # it claims the copy that another try made
             self.claimed = [entry for entry in own.values() if self._is_copy(entry)]

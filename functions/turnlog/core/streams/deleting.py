@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from turnlog.core.auth.audit import Recorder
-from turnlog.core.base import keys
 from turnlog.core.base.context import RequestContext, left_to_sweeper
 from turnlog.core.jobs import queue
 from turnlog.core.streams import committing, directory, heads, purging, reading, resends
@@ -13,7 +12,6 @@ from turnlog.core.streams.head import Head, Phase, tombstone
 from turnlog.core.streams.purging import StreamJob
 from turnlog.core.streams.reading import Target
 from turnlog.errors import DeadlineError, NotFoundError, UnfinishedError
-from turnlog.table.contract import Row, Span
 
 _PURGE_SECONDS = 5  # of a request's time, at most
 
@@ -54,24 +52,26 @@ def delete(
 
 def children(ctx: RequestContext, parent: Head) -> Iterator[Head]:
     """The live ones. The others are ended, so that no creator or slower clock makes them live."""
-    for row, child in directory.resolve(ctx, _child_rows(ctx, parent), 10):
-        incarnation = directory.incarnation_of(row.key)
-        while child.incarnation == incarnation and child.phase is Phase.PENDING:
-            StreamJob.of(ctx, child).try_end(ctx, child)
-            child = heads.read(ctx, child.id)
-        if child.phase is Phase.LIVE and not child.is_live(ctx.now()):
-            child = reading.current(ctx, child.id)
-        if child.incarnation == incarnation and child.phase is Phase.LIVE:
-            yield child
-
-
-def _child_rows(ctx: RequestContext, parent: Head) -> Iterator[Row]:
-    if parent.has_children:
-        yield from ctx.rows(Span(keys.children_of(parent.incarnation)), batch=10)
+    seen: set[str] = set()
+    look_again = parent.has_children
+    while look_again:
+        look_again, rows = False, directory.descendants(ctx, parent.incarnation, seen, 10)
+        for row, child in directory.resolve(ctx, rows, 10):
+            incarnation = directory.incarnation_of(row.key)
+            while child.incarnation == incarnation and child.phase is Phase.PENDING:
+                StreamJob.of(ctx, child).try_end(ctx, child)
+                child = heads.read(ctx, child.id)
+            if child.phase is Phase.LIVE and not child.is_live(ctx.now()):
+                child = reading.current(ctx, child.id)
+            if child.incarnation == incarnation and child.phase is Phase.LIVE:
+                yield child
+            else:
+                look_again = True
 
 
 def _is_unfinished(ctx: RequestContext, head: Head) -> bool:
-    return head.phase is Phase.DELETING and any(_child_rows(ctx, head))
+    is_cascading = head.phase is Phase.DELETING and head.has_children
+    return is_cascading and any(directory.descendants(ctx, head.incarnation, set(), 1))
 
 
 def _finish(ctx: RequestContext, job: StreamJob, dead: Head) -> None:

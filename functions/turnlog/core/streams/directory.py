@@ -11,7 +11,7 @@ from turnlog.core.base import keys, shards
 from turnlog.core.base.context import RequestContext
 from turnlog.core.streams.head import Head, absent, head_of
 from turnlog.log import codec
-from turnlog.table.contract import Key, Row
+from turnlog.table.contract import Key, Row, Span
 
 T = TypeVar("T")
 
@@ -38,6 +38,17 @@ def rows(
     """Of one actor, given by digest, or else of the whole namespace."""
     own = actor and [keys.of_actor(namespace, actor)]
     return shards.merged(ctx, own or shards.every(keys.of_store(namespace)), after, want=want)
+
+
+def descendants(ctx: RequestContext, ancestor: str, seen: set[str], batch: int) -> Iterator[Row]:
+    """Those whose incarnations are not yet in `seen`, which they join.
+
+    Ask again after finding one ended: it may first have had a child, behind the list.
+    """
+    for each in ctx.rows(Span(keys.children_of(ancestor)), batch=batch):
+        if (incarnation := incarnation_of(each.key)) not in seen:
+            seen.add(incarnation)
+            yield each
 
 
 def resolve(

@@ -17,7 +17,7 @@ from turnlog.core.streams import directory, follow_ups, heads, reading
 from turnlog.core.streams.head import Head, Phase, tombstone
 from turnlog.log import blobs
 from turnlog.log.records import LANES
-from turnlog.table.contract import Key, Row, Span, Tagged
+from turnlog.table.contract import Key, Row, Tagged
 
 _BATCH = 100
 _NO_BLOB = re.compile(rf"{queue.POINTER_PREFIX}|L[^/]*/b")
@@ -179,18 +179,16 @@ def end_listed(
 
 def end_descendants(ctx: RequestContext, root: Head) -> list[StreamJob]:
     ended: list[StreamJob] = []
-    parents, seen = [root.incarnation], set()  # a session is listed under several ancestors
+    seen: set[str] = set()  # a session is listed under several ancestors
+    parents = [root.incarnation]
     while parents:
-        rows = ctx.rows(Span(keys.children_of(parents.pop())))
+        look_again, rows = False, directory.descendants(ctx, parent := parents.pop(), seen, 1000)
         for job, head in end_listed(ctx, root.namespace, rows, cascade=True):
             ended.append(job)
-            if (
-                head.incarnation == job.incarnation
-                and head.has_children
-                and head.incarnation not in seen
-            ):
-                seen.add(job.incarnation)
-                parents.append(job.incarnation)
+            is_own = head.incarnation == job.incarnation
+            parents += [job.incarnation] * (is_own and head.has_children)
+            look_again |= not is_own or head.phase is Phase.DELETING
+        parents += [parent] * look_again
     return ended
 
 

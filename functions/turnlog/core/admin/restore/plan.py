@@ -63,7 +63,9 @@ def reapply(
 
 
 def _is_over(service: Service, record: Record) -> bool:
-    """An erasure counts as done from the moment that it has its lock."""
+    """An erasure counts as done once it has its lock, and a delete before its cascade."""
+    if record.action == "session.delete":
+        return not Replay(service, record).is_cascading()
     return record.action != "actor.erase" or not Replay(service, record).is_erasing()
 
 
@@ -104,6 +106,7 @@ def _replay(
         replay = Replay(service, _undone_transfer(record, removals) or record)
         if record.action == "actor.erase":
             replay.spared = _held_by_another(record, transfers[record.store], known)
+            replay.escaped = _escaped(record, transfers[record.store])
         replay.run(granted.get(subject, Level.NONE))
         # Servers' clocks cannot say whether it came before its new owner's erasure.
         if replay.record.action in _TRANSFERS and any(
@@ -127,6 +130,12 @@ def _held_by_another(
         }
     later = (each for each in transfers if each.time > erasure.time and each.key in known)
     return {each.subject: each.time for each in later if each.actor == erasure.actor}
+
+
+def _escaped(erasure: Record, transfers: list[Record]) -> set[str | None]:
+    """Sessions that were given away, whenever that was, so that the erasure never reached them."""
+    is_unowned = erasure.actor == keys.digest(limits.DEFAULT_ACTOR)
+    return {each.detail for each in transfers if is_unowned and each.action == "session.transfer"}
 
 
 def _undone_transfer(record: Record, later: dict[object, Record]) -> Record | None:

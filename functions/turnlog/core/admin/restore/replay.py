@@ -33,6 +33,7 @@ class Replay:
         self.changed = False
         self.kept: set[str] = set()
         self.spared: dict[str | None, datetime] = {}  # when each was transferred, by its digest
+        self.escaped: set[str | None] = set()  # incarnations, which are spared too
 
     def ctx(self) -> RequestContext:
         return RequestContext(self.service, SYSTEM)
@@ -77,6 +78,13 @@ class Replay:
         lock = self.ctx().get(keys.erasure_lock(store.uid, actor)) if store and actor else None
         return erasure_lock.is_locked(lock)
 
+    def is_cascading(self) -> bool:
+        if (store := self._store()) is None:
+            return False
+        head = heads.read(self.ctx(), keys.head_id(store.uid, self.record.subject or ""))
+        is_dead = head.phase is Phase.DELETING and head.incarnation == self.record.detail
+        return is_dead and head.has_children
+
     def change_items(self, records: list[Record], known: set[str]) -> None:
         """`records` are one session's, oldest first. `known` keys those that the table has."""
         if (store := self._store()) and (head := self._session(store)):
@@ -107,6 +115,8 @@ class Replay:
         return (found.import_time or found.create_time) <= self.time and not self._is_spared(found)
 
     def _is_spared(self, found: Head | MemoryEntry) -> bool:
+        if isinstance(found, Head) and found.incarnation in self.escaped:
+            return True
         name = found.session_id if isinstance(found, Head) else found.id
         transferred = self.spared.get(keys.digest(name), keys.EPOCH)
         return (found.import_time or found.create_time) <= min(transferred, self.time)
