@@ -14,6 +14,7 @@ from agents import SQLiteSession
 from tests.support.api import noise
 from tests.support.chat_files import claude_entry, write_lines
 from tests.support.servers import TURNLOG, Server
+from tests.support.tables import all_text, content_rows
 from turnlog import Client, limits
 from turnlog.cli.transfer.destination import Destination
 from turnlog.cli.transfer.session_copy import SessionCopy
@@ -381,3 +382,42 @@ async def test_memory_is_flat_in_the_size_of_another_tools_file(client, tmp_path
         peaks.append(peak_kilobytes("import", f"size-{count}", file, out=subprocess.DEVNULL))
         assert sum(each.item_count for each in client.list_sessions(f"size-{count}")) == count
     assert peaks[1] < 1.25 * peaks[0], peaks
+
+
+def test_a_second_import_brings_back_nothing_that_was_removed(run, client, sqlite_server, file):
+    client.create_store("old")
+    for name, actor in {"deleted": "ann", "cleared": "ann", "popped": "ann", "s": "bob-77"}.items():
+        client.create_session("old", name, actor_id=actor, state={f"user:{actor}": 1})
+        client.append("old", name, ["one", "two"])
+    client.create_session("old", "child", actor_id="ann", parent_session_id="deleted")
+    client.create_entry("session-stores/old", actor_id="bob-77", path="/seat", content="Aisle")
+    file.write_text(run("export", "old").out)
+    client.delete_store("old")
+    run("import", "chats", file)
+    whole = run("export", "chats").out.count("\n")
+
+    client.delete_session("chats", "deleted", force=True)
+    client.clear("chats", "cleared")
+    client.pop("chats", "popped")
+    client.erase_actor("bob-77")
+    before = run("export", "chats").out
+    assert "of 7 records" in run("import", "chats", file).out
+    assert run("export", "chats").out == before
+    sqlite_server.settle()
+    assert b"bob-77" not in all_text(sqlite_server.table)
+
+    run("import", "chats", file, "--restore")
+    assert run("export", "chats").out.count("\n") == whole
+    client.delete_store("chats")
+    sqlite_server.settle()
+    assert content_rows(sqlite_server.table) == []
+
+
+def test_a_file_that_has_grown_adds_only_what_is_new(run, client, file):
+    lines = [json.dumps({"id": name, "messages": [name]}) + "\n" for name in ("old", "new")]
+    file.write_text(lines[0])
+    run("import", "chats", file)
+    client.delete_session("chats", "old")
+    file.write_text("".join(lines))
+    run("import", "chats", file)
+    assert [each.session_id for each in client.list_sessions("chats")] == ["new"]

@@ -72,6 +72,8 @@ REQUESTS = {
         "update_store": Ask("", "update_mask=description"),
         "delete_store": Ask(),
         "export_store": Ask(LISTS),
+        "read_import_marks": Ask("bob", body={"marks": ["m"]}),
+        "write_import_marks": Ask("bob", body={"counts": {}}),
         "grant_permission": Ask(body=GRANT),
         "revoke_permission": Ask(body={"principal": GRANT["principal"]}),
         "list_permissions": Ask(),

@@ -1,10 +1,14 @@
-"""A store, or all that is held on an actor, as pages of records."""
+"""A store, or all that is held on an actor, as pages of records, and what imports note."""
+
+from typing import Annotated
+
+from msgspec import Meta
 
 from turnlog.api.databricks import messages
 from turnlog.api.databricks.actors import ActorBody
 from turnlog.api.databricks.dialect import BASE, MEMORY_STORE, SESSION_STORE, routes_under
 from turnlog.api.databricks.messages import Message
-from turnlog.core.admin import export
+from turnlog.core.admin import export, import_marks
 from turnlog.core.admin.export import ItemOf, Record
 from turnlog.core.auth import store_record
 from turnlog.core.auth.store_record import StoreRef
@@ -30,6 +34,14 @@ class ExportActorBody(ActorBody):
     page_token: str | None = None
 
 
+class MarkNames(Message):
+    marks: Annotated[list[str], Meta(max_length=100)]
+
+
+class MarkCounts(Message):
+    counts: Annotated[dict[str, Annotated[int, Meta(ge=0, le=2**53)]], Meta(max_length=100)]
+
+
 @routes.get(f"{SESSION_STORE}/export")
 @routes.get(f"{MEMORY_STORE}/export")
 def export_store(ctx: RequestContext, store: StoreRef, query: ExportQuery) -> ExportPage:
@@ -41,6 +53,20 @@ def export_store(ctx: RequestContext, store: StoreRef, query: ExportQuery) -> Ex
 def export_actor(ctx: RequestContext, body: ExportActorBody) -> ExportPage:
     """Export all that the stores named, else all that the caller may read, hold on an actor."""
     return _page(export.of_actor(ctx, body.actor_id, body.stores, body.page_token))
+
+
+@routes.post(f"{SESSION_STORE}/import-marks:read")
+@routes.post(f"{MEMORY_STORE}/import-marks:read")
+def read_import_marks(ctx: RequestContext, store: StoreRef, body: MarkNames) -> MarkCounts:
+    """Get those of the marks that an import has written."""
+    return MarkCounts(import_marks.read(ctx, store, body.marks))
+
+
+@routes.post(f"{SESSION_STORE}/import-marks:write")
+@routes.post(f"{MEMORY_STORE}/import-marks:write")
+def write_import_marks(ctx: RequestContext, store: StoreRef, body: MarkCounts) -> None:
+    """Note what an import has stored, under names of its own. Only their digests are kept."""
+    import_marks.write(ctx, store, body.counts)
 
 
 def _page(page: Paged[Record]) -> ExportPage:

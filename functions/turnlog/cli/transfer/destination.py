@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from msgspec import Raw
@@ -9,9 +10,11 @@ from msgspec import Raw
 from turnlog import json_text
 from turnlog.cli import output
 from turnlog.cli.transfer.conversation import SharedState
+from turnlog.cli.transfer.marks import Marks
 from turnlog.cli.transfer.records import EntryPart, StorePart
 from turnlog.client import (
     Client,
+    Entry,
     Expiry,
     Imported,
     ServerId,
@@ -24,11 +27,13 @@ from turnlog.errors import AlreadyExistsError, NotFoundError, shown
 class Destination:
     """The store, and a count of what has become of the file's records."""
 
-    def __init__(self, client: Client, store: str) -> None:
+    def __init__(self, client: Client, store: str, *, restore: bool) -> None:
         self.client, self.store = client, store
+        self.marks = Marks(client, store, heeded=not restore)
         self.added, self.present = Counter[str](), Counter[str]()
         self.left_out = Counter[str]()
         self.refused_sessions: set[str] = set()
+        self.removed_sessions: set[str] = set()
         self._lock = threading.Lock()
 
     def open(self, part: StorePart | None) -> None:
@@ -36,6 +41,7 @@ class Destination:
         try:
             self.client.get_store(self.store)
         except NotFoundError:
+            self.marks.heeded = False  # a new store has none
             part = part or StorePart(self.store)
             self.client.create_store(
                 self.store,
@@ -63,15 +69,24 @@ class Destination:
     def add_state(self, where: str, shared: SharedState, strict: bool) -> None:
         """A key that the store has keeps its value. Only if `strict` is another value a clash."""
         held = self.client.get_shared_state(self.store, actor_id=shared.actor_id)
-        if new := {key: value for key, value in shared.state.items() if key not in held}:
+        names = {key: ("state", key, key[:4] != "app:" and shared.actor_id) for key in shared.state}
+        missing = [key for key in shared.state if key not in held]
+        if new := {
+            key: shared.state[key] for key in missing if self.marks.get(*names[key]) is None
+        }:
             self.client.update_shared_state(self.store, new, actor_id=shared.actor_id)
+        self.tally(self.left_out, "removed", len(missing) - len(new))
         for key, value in shared.state.items():
+            self.marks.set(*names[key])
             if key in held and held[key] != loads(dumps(value)):
                 self.tally(self.left_out, "clash", strict)
                 output.note(f"{where}: The store keeps its value of the shared key {shown(key)}.")
 
     def add_entry(self, where: str, entry: EntryPart) -> None:
         entry_id = entry.name.rpartition("/")[2]
+        name = "entry", entry_id, entry.actor_id, str(entry.create_time)
+        if self.marks.get(*name) is not None and self._entry(entry_id) is None:
+            return self.tally(self.left_out, "removed")
         try:
             self.client.create_entry(
                 self.store,
@@ -88,16 +103,19 @@ class Destination:
             )
             self.tally(self.added, "entry")
         except AlreadyExistsError:
-            if self._holds(entry_id, entry):
-                self.tally(self.present, "entry")
-            else:
+            if not self._holds(entry_id, entry):
                 cause = f"Another entry has this ID, or the path {shown(entry.path)}."
-                self.refuse("clash", where, cause)
+                return self.refuse("clash", where, cause)
+            self.tally(self.present, "entry")
+        return self.marks.set(*name)
+
+    def _entry(self, entry_id: str) -> Entry | None:
+        with suppress(NotFoundError):
+            return self.client.get_entry(self.store, entry_id)
+        return None
 
     def _holds(self, entry_id: str, entry: EntryPart) -> bool:
-        try:
-            held = self.client.get_entry(self.store, entry_id)
-        except NotFoundError:
+        if (held := self._entry(entry_id)) is None:
             return False
         same = ("actor_id", "path", "create_time")
         return (held.content or "") == (entry.content or "") and all(

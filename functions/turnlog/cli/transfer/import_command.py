@@ -43,6 +43,9 @@ def import_file(
     actor: Annotated[
         str | None, typer.Option(metavar="ID", help="The actor of conversations that name no user.")
     ] = None,
+    restore: Annotated[
+        bool, typer.Option("--restore", help="Also bring back what was removed since an import.")
+    ] = False,
 ) -> None:
     """Read a file or a folder of conversations into a store, which is created if need be.
 
@@ -53,13 +56,16 @@ def import_file(
     if actor is None:
         actor = client.own_token().actor_id or DEFAULT_ACTOR
     with closing(Pipeline()) as pipeline, output.progress("Importing", unit="items") as done:
-        run = _Run(client, store, named, Importer(pipeline, actor, done))
+        run = _Run(client, store, named, Importer(pipeline, actor, done), restore)
         run.read(path)
     run.report()
 
 
 class _Run:
-    def __init__(self, client: Client, store: str, named: str | None, importer: Importer) -> None:
+    def __init__(
+        self, client: Client, store: str, named: str | None, importer: Importer, restore: bool
+    ) -> None:
+        self._restore = restore
         self._client, self._store, self._named, self._importer = client, store, named, importer
         self._destinations: dict[str, Destination] = {}
         self._exports = ExportReader(importer, store, self._opened)
@@ -78,11 +84,11 @@ class _Run:
                 try:
                     self._read_file(file, label)
                 except (CommandError, sqlite3.Error, OSError) as error:
-                    self._importer.finish()  # what precedes is kept; an earlier fault comes first
+                    self._finish()  # what precedes is kept; an earlier fault comes first
                     if file == path:
                         raise
                     self._pass_over(label, error)
-            self._importer.finish()
+            self._finish()
         except (CommandError, InvalidError, sqlite3.Error) as error:
             stopped = f" The import stopped here. {_AGAIN}" if self._destinations else ""
             raise CommandError(f"{str(error).rstrip('.')}.{stopped}") from error
@@ -99,6 +105,11 @@ class _Run:
         if expired := left_out["expired"]:
             noun = "session or entry", "sessions or entries"
             say(f"Left out as expired: {count(expired, *noun)}.")
+        if removed := left_out["removed"]:
+            say(
+                f"Left out as removed since an earlier import: all or part of "
+                f"{count(removed, 'record')}. To bring them back, add --restore."
+            )
         problems = []
         if clashes := left_out["clash"]:
             problems.append(
@@ -116,6 +127,11 @@ class _Run:
             problems.append(f"{count(self._failed_files, 'file')} could not be read. {_AGAIN}")
         if problems:
             raise CommandError(" ".join(problems))
+
+    def _finish(self) -> None:
+        self._importer.finish()
+        for to in self._destinations.values():
+            to.marks.flush()
 
     def _read_file(self, file: Path, label: str) -> None:
         self._importer.flush()
@@ -141,7 +157,7 @@ class _Run:
 
     def _opened(self, store: str, part: StorePart | None) -> Destination:
         if store not in self._destinations:
-            to = Destination(self._client, store)
+            to = Destination(self._client, store, restore=self._restore)
             to.open(part)
             self._destinations[store] = to
         return self._destinations[store]

@@ -13,13 +13,23 @@ from turnlog.cli.transfer.conversation import Conversation, digest
 from turnlog.cli.transfer.destination import Destination, exact_values, literal
 from turnlog.cli.transfer.records import SessionPart
 from turnlog.client import Expiry, Imported, Item, NewItem, ServerId, Session, loads, server_id
-from turnlog.errors import AlreadyExistsError, PreconditionError, StaleRevisionError, shown
+from turnlog.errors import (
+    AlreadyExistsError,
+    PreconditionError,
+    SessionNotFoundError,
+    StaleRevisionError,
+    shown,
+)
 
 ORIGIN_KEY = "turnlog.import_digest"
 
 
 class _ClashError(Exception):
     pass
+
+
+class _RemovedError(Exception):
+    """An earlier import brought what the store now lacks."""
 
 
 class _Choice(NamedTuple):
@@ -43,11 +53,14 @@ class SessionCopy:
         where: str,
         choices: list[_Choice],
         is_same: Callable[[Session], bool],
+        origin: str | None,
         later_state: Mapping[str, Any] | None = None,
     ) -> None:
         self._to, self._where, self._choices, self._is_same = to, where, choices, is_same
         self._id = server_id(choices[0].session_id)
         self._parent_id = choices[0].fields["parent_session_id"]
+        self._name = "session", self._id, choices[0].fields["actor_id"], origin
+        self._marked = -1  # how many of its items have ever been imported, once it has been itself
         self.subject = self._id
         self.follows = self._parent_id, choices[0].fields["imported"].forked_from
         self._later_state = later_state  # replaces the state of a session that has grown since
@@ -75,7 +88,9 @@ class SessionCopy:
         def is_same(held: Session) -> bool:
             return (held.actor_id, held.create_time) == (part.actor_id, part.create_time)
 
-        return cls(to, where, [_Choice(ServerId(part.session_id), fields)], is_same)
+        return cls(
+            to, where, [_Choice(ServerId(part.session_id), fields)], is_same, str(part.create_time)
+        )
 
     @classmethod
     def of_conversation(cls, to: Destination, label: str, found: Conversation) -> "SessionCopy":
@@ -105,7 +120,7 @@ class SessionCopy:
             other = f"{found.id}-{digest(found.actor_id, found.origin)[:8]}"
             notice = f"The ID {shown(found.id)} is taken, so this one is {shown(other)}."
             choices.append(choice(other, notice))
-        return cls(to, label + found.where, choices, is_same, found.state or None)
+        return cls(to, label + found.where, choices, is_same, found.origin, found.state or None)
 
     def open(self) -> None:
         self._guarded(self._open)
@@ -120,6 +135,14 @@ class SessionCopy:
         try:
             if not self._refused:
                 step()
+                if (count := self._compacted + self._count) > self._marked:
+                    self._marked = count
+                    self._to.marks.set(*self._name, count=count)
+        except _RemovedError:
+            self._refused = True
+            if self._revision is None:
+                self._to.removed_sessions.add(self._id)
+            self._to.tally(self._to.left_out, "removed")
         except _ClashError as clash:
             self._refused = True
             if self._revision is None:
@@ -127,6 +150,11 @@ class SessionCopy:
             self._to.refuse("clash", self._where, f"Session {shown(self._id)} {clash}")
 
     def _open(self) -> None:
+        if (marked := self._to.marks.get(*self._name)) is not None:
+            self._marked = marked
+            return self._find()
+        if self._parent_id in self._to.removed_sessions:
+            raise _RemovedError
         if self._parent_id in self._to.refused_sessions:
             raise _ClashError("is the child of one that was not imported.")
         for choice in self._choices[:-1]:
@@ -134,14 +162,25 @@ class SessionCopy:
                 return self._take(choice)
         return self._take(self._choices[-1])
 
+    def _find(self) -> None:
+        for choice in self._choices:
+            self._id = server_id(choice.session_id)
+            with suppress(_ClashError, SessionNotFoundError):
+                return self._continue()
+        self._id = self.subject
+        raise _RemovedError
+
+    def _continue(self) -> None:
+        self._catch_up()
+        self._state_delta = self._later_state
+        self._to.tally(self._to.present, "session")
+
     def _take(self, choice: _Choice) -> None:
         to, self._id = self._to, server_id(choice.session_id)
         try:
             created = to.client.create_session(to.store, choice.session_id, **choice.fields)
         except AlreadyExistsError:
-            self._catch_up()
-            self._state_delta = self._later_state
-            to.tally(to.present, "session")
+            self._continue()
         else:
             self._revision = created.revision
             to.tally(to.added, "session")
@@ -159,6 +198,8 @@ class SessionCopy:
     def _write(self, items: list[NewItem]) -> None:
         to = self._to
         while items := self._not_held(items):
+            if self._compacted + self._count < self._marked:
+                raise _RemovedError
             try:
                 written = to.client.append(
                     to.store,
@@ -178,6 +219,8 @@ class SessionCopy:
         to, before = self._to, self._compacted
         self._compacted += len(items)
         while new := items[max(self._held_compacted - before, 0) :]:
+            if self._compacted - len(new) < self._marked:
+                raise _RemovedError
             try:
                 self._revision = to.client.append(
                     to.store, self._id, new, compacted=True, expected_revision=self._revision

@@ -3,7 +3,7 @@
 from datetime import datetime
 from itertools import islice
 
-from turnlog.core.admin import stores
+from turnlog.core.admin import import_marks, stores
 from turnlog.core.auth import access, audit
 from turnlog.core.auth.store_record import Store, StoreRef, store_of
 from turnlog.core.base.context import RequestContext, left_to_sweeper
@@ -35,7 +35,7 @@ class StoreJob(queue.Job, frozen=True, tag=4):
         own = store if store and store.uid == self.uid else None
         if own is None or own.deleted:
             if purged := _purge_some(ctx, self.uid):
-                logger.info("Purged %d more streams of a deleted store.", purged)
+                logger.info("Purged %d more parts of a deleted store.", purged)
                 return queue.Next(self, ctx.now())
             if row and own and ctx.start_time >= self.safe_after:
                 ctx.delete_if(row.key, Tagged(row.tag))
@@ -71,10 +71,10 @@ def delete(ctx: RequestContext, ref: StoreRef, *, force: bool = True) -> None:
 
 
 def _purge_some(ctx: RequestContext, uid: str) -> int:
-    """How many streams it found. None are left once that is zero."""
+    """How many streams or marks it found. None are left once that is zero."""
     shared_state_v1.remove_all(ctx, uid)
     for namespace in (uid + kind for kind in Namespace):
         if rows := list(islice(directory.rows(ctx, namespace, None, want=_SLICE), _SLICE)):
             purging.purge_all(ctx, (job for job, _ in purging.end_listed(ctx, namespace, rows)))
             return len(rows)
-    return 0
+    return import_marks.purge(ctx, uid, _SLICE)

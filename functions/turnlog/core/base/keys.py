@@ -7,6 +7,7 @@
 | l#                            | The blocks and blobs of one incarnation                     |
 | d#, a#, c#, f#, o#            | Directories: by store, actor, parent, source, copied actor  |
 | e#                            | Memory entry IDs                                            |
+| i#                            | Marks of what was imported                                  |
 | x#                            | Erasure locks                                               |
 | u#                            | Shared state of format 1                                    |
 | t#, j#, audit#                | Tokens, jobs and the audit trail                            |
@@ -91,6 +92,10 @@ def erasure_lock(uid: str, actor: str) -> Key:
 
 def entry_ids(namespace: str) -> str:
     return f"e#{namespace}"
+
+
+def imports(uid: str) -> str:
+    return f"i#{uid}"
 
 
 def store(kind: str, store_id: str) -> Key:
