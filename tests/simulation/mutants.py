@@ -128,7 +128,7 @@ MUTANTS = {
     "a follow-up is repeated after its session's erasure": Mutant(
         None,
         "old or not committed",
-        Edit("core.sessions.shared_state:apply", "raise _SessionEndedError", "pass"),
+        Edit("core.sessions.shared_state:apply", "raise _RepeatError", "pass"),
     ),
     "a sweeper ignores a lost claim": Mutant(
         "deadlines",
@@ -149,6 +149,23 @@ MUTANTS = {
         "expiry",
         "Stray rows",
         Edit("core.streams.purging:StreamJob._remove", "if k.sort > soon", "if False"),
+    ),
+    "a pointer is written with no job": Mutant(
+        None,
+        "Stray rows",
+        Edit("core.jobs.runner:_Pass._run_batch", "ctx.put_many(guards", "(guards"),
+    ),
+    "a purge is not told of a blob in another lane": Mutant(
+        "log",
+        "missing|Stray rows",
+        Edit("log.blobs:rows_of", "marker(incarnation, blob)", "()"),
+    ),
+    "a delete passes over an expired child": Mutant(
+        None,
+        "refuses this delete",
+        Edit(
+            "core.streams.deleting:children", "child = reading.current(ctx, child.id)", "continue"
+        ),
     ),
     "a pop leaves its item in a spare block": Mutant(
         "churn",

@@ -444,9 +444,7 @@ def a_sweeper_writes_a_pointer_again_as_the_dead_ones_is_removed(scene):
 
 @race
 def a_slower_clock_extends_a_child_that_a_delete_has_seen_expired(scene):
-    def extend():
-        assert not scene.send(Update("child", expiry=Expiry(1000)), SLOW).answered
-
+    extend = partial(scene.send, Update("child", expiry=Expiry(1000)), SLOW)
     scene.send(create())
     scene.send(create("child", parent="s", expiry=Expiry(10)))
     scene.interrupt(FAST, "before", "put_many", "j", extend)
@@ -486,6 +484,19 @@ def a_slower_clock_extends_a_child_that_a_transfer_has_seen_expired(scene):
     scene.send(unowned("child", parent="s", expiry=Expiry(10)))
     scene.send(give(), FAST)
     assert not scene.send(Update("child", expiry=Expiry(1000)), SLOW).answered
+
+
+@race
+def a_pop_learns_late_that_it_landed_and_its_server_dies(scene):
+    def overtake():
+        scene.send(Update("s"))
+        scene.interrupt(SLOW, "before", "put_many", "audit", scene.crash)
+        raise TableError("No reply.")
+
+    scene.send(create())
+    scene.send(append())
+    scene.interrupt(SLOW, "after", "put_if", "h", overtake)
+    scene.send(Pop("s"), SLOW)
 
 
 @race
@@ -546,6 +557,18 @@ def a_follow_up_stalls_while_a_reader_does_it_and_its_actor_is_erased(scene):
 
 
 @race
+def a_follow_up_stalls_while_its_session_is_given_away_and_its_actor_is_erased(scene):
+    def give_and_erase():
+        scene.send(give())
+        scene.send(Erase(DEFAULT_ACTOR))
+
+    scene.send(unowned())
+    scene.interrupt(SLOW, "after", "put_if", "h", give_and_erase)
+    assert scene.send(append(delta={"user:k": b"TEXT1;"}), SLOW).answered
+    assert not any(timeline.value for timeline in scene.model.shared.timelines.values())
+
+
+@race
 def a_second_transfer_finishes_with_the_first_ones_copy(scene):
     scene.send(put_entry(DEFAULT_ACTOR))
     scene.interrupt(SLOW, "after", "put_if", "h", lambda: scene.send(give_entry()), skip=1)
@@ -586,6 +609,10 @@ def test_the_promises_hold_when(script):
 
 
 CAUGHT_BY = {
+    "a pointer is written with no job": a_sweeper_dies_between_a_pointer_and_its_job,
+    "a delete passes over an expired child": (
+        a_slower_clock_extends_a_child_that_a_delete_has_seen_expired
+    ),
     "a follow-up's job does nothing": a_writer_dies_before_its_follow_up_and_nobody_reads,
     "a transfer's job leaves the descendants": a_transfer_dies_before_the_children,
     "an expired session is purged with no tombstone": (

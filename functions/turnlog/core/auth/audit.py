@@ -89,9 +89,9 @@ class Recorder:
 
     def done_earlier(self, time: datetime) -> None:
         """Another try of this request took effect at `time`, and may not have lived to say so."""
-        self._settle("refused")
         if row := self._ctx.get(_row_key(replace(self._blank, time=time))):
             write(self._ctx, replace(codec.decode(row.body, Record), outcome="done"))
+        self._settle("refused")  # last, since the try that took effect may be this very one
 
     def refused(self) -> None:
         self._settle("refused")

@@ -46,7 +46,7 @@ class _FollowUp(Struct):
     changes: list[Change]
 
 
-class _SessionEndedError(Exception):
+class _RepeatError(Exception):
     pass
 
 
@@ -108,15 +108,16 @@ def as_follow_up(changes: list[Change]) -> bytes:
 
 
 def apply(ctx: RequestContext, uid: str, change: Change, session: Head | None = None) -> bool:
-    """Whether it changed a value. One from a session counts only while that session is there."""
+    """Whether it changed a value. One from a session counts only while its head holds it."""
     target = Target(_head_id(uid, keys.digest(change.actor_id)))
 
     def check_session() -> None:
-        # A follow-up is done before its session ends, so this only stops a repeat, which would
-        # bring back what an erasure has removed since.
-        head = session and heads.read(ctx, session.id)
-        if session and head and (head.incarnation, head.phase) != (session.incarnation, Phase.LIVE):
-            raise _SessionEndedError
+        # A follow-up is done before its session ends or changes, so this only stops a repeat, which
+        # would bring back what an erasure has removed since.
+        if session:
+            head = heads.read(ctx, session.id)
+            if (head.incarnation, head.follow_up) != (session.incarnation, session.follow_up):
+                raise _RepeatError
 
     def merge(attempt: Attempt) -> bool:
         if attempt.base.incarnation != change.incarnation:
@@ -158,7 +159,7 @@ def _apply_follow_up(ctx: RequestContext, session: Head, data: bytes) -> None:
     stored: _FollowUp | list[v1.Write] = codec.deserialize(data, _FollowUp | list[v1.Write])  # type: ignore[arg-type]
     changes = v1.changes(stored, session.actor_id) if isinstance(stored, list) else stored.changes
     for change in changes:
-        with suppress(_SessionEndedError, ErasingError):
+        with suppress(_RepeatError, ErasingError):
             apply(ctx, session.namespace, change, session)
 
 
