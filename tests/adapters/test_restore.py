@@ -1,15 +1,17 @@
 """What an adapter removed stays removed when the trail is applied to an older backup."""
 
 import pytest
+from google.adk.events import Event
 from google.adk.memory.memory_entry import MemoryEntry
 from google.adk.sessions import Session
+from langgraph.graph import START, StateGraph
 
 from tests.adapters.adk.agents import ANN, said, words
 from tests.adapters.langgraph.graphs import chat, say, texts, thread
 from tests.robustness import stock
 from tests.support.clients import connect
 from tests.support.tables import all_text
-from turnlog.adapters.adk import TurnlogMemoryService
+from turnlog.adapters.adk import TurnlogMemoryService, TurnlogSessionService
 from turnlog.adapters.langgraph import TurnlogSaver, TurnlogStore
 from turnlog.adapters.openai_agents import TurnlogSession
 from turnlog.adapters.tools import memory_tools
@@ -116,3 +118,20 @@ def test_a_pruned_thread_loads_and_goes_on(client, back_up):
     graph = chat(TurnlogSaver("graphs", client=client))
     say(graph, "again", config=config)
     assert texts(graph) == ["again", "re again"]
+
+
+async def test_a_redacted_text_that_was_a_key_stays_redacted(sqlite_server, client, back_up):
+    keyed = {"GONE": 1, "by_name": {"user_GONE": 2, "kept": 3}}
+    sessions = TurnlogSessionService("chats", client=client, naming="google")
+    session = await sessions.create_session(**ANN, session_id="adk")
+    await sessions.append_event(session, Event(author="a", actions={"state_delta": keyed}))
+    builder = StateGraph(dict).add_node("note", lambda _: keyed).add_edge(START, "note")
+    graph = builder.compile(checkpointer=TurnlogSaver("chats", client=client))
+    graph.invoke({}, thread("graph"))
+    restore = back_up()
+    for name in ("adk", "graph"):
+        client.redact_text("chats", name, "GONE")
+    restore()
+    assert b"GONE" not in all_text(sqlite_server.table)
+    assert "kept" in (await sessions.get_session(**ANN, session_id="adk")).state["by_name"]
+    assert "kept" in graph.get_state(thread("graph")).values["by_name"]

@@ -77,3 +77,15 @@ def test_calls_are_named_and_closed_where_they_stand(client):
     client.transport.replies_to_lose = 1
     added = client.add_message("chats", "s", "Hello", role="assistant")
     assert (added.item_count, values(client)[-1]) == (10, {"role": "assistant", "content": "Hello"})
+
+
+def test_popping_an_adk_event_undoes_its_change_of_state(client):
+    filled(client, [])
+    deltas = {"step": 1, "kept": 1}, {"step": 2, "draft": "GONE", "edited": 2, "user:tier": 2}
+    for number, delta in enumerate(deltas):
+        event = {"author": "desk", "invocationId": str(number), "actions": {"stateDelta": delta}}
+        client.append("chats", "s", [event], state_delta=delta)
+    client.append("chats", "s", [], state_delta={"edited": 3})
+    client.pop_step("chats", "s")
+    state = client.get_session("chats", "s", with_state=True).state
+    assert state == {"step": 1, "kept": 1, "draft": None, "edited": 3, "user:tier": 2}

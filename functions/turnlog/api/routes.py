@@ -20,7 +20,7 @@ from turnlog.errors import TurnlogError
 NOT_CACHED = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 # What an MCP tool writes is counted by the operation that it calls.
-_READING_VERBS = (":search", ":retrieve", ":describe", ":export", "/mcp")
+_READING_VERBS = (":search", ":retrieve", ":describe", ":export", ":read", "/mcp")
 
 Handler = TypeVar("Handler", bound=Callable[..., object])
 

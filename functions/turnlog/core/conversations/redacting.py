@@ -30,6 +30,7 @@ T = TypeVar("T")
 
 _TITLE, _METADATA, _STATE = "display_name", "metadata.", "state."
 _RENAMED = "-"  # before the digest of a field whose key held the text
+_KEY = "~"  # before the hint of a key, within an item or a value, that held the text
 _encode = msgspec.json.encode
 
 Fields = dict[str, bytes]  # the title, metadata and own state, as JSON by prefixed names
@@ -75,6 +76,7 @@ def redact_text(
         edited.update(found.changes.values())
         changed = _write(attempt, found.redaction.changed, found.fields, edited)
         marks = [_RENAMED * (old != new[0]) + key_digest(old) for old, new in found.changes.items()]
+        marks += (_KEY + hint for hint in found.redaction.key_hints)
         if not attempt.idle:
             detail = removals.describe(attempt.base, changed, [str(len(text.text)), *marks])
             attempt.audit(recorder, detail=detail)
@@ -128,7 +130,8 @@ def wipe_again(attempt: Attempt, changed_ids: Collection[str], notes: list[str])
         raise InvalidError("An audit record's detail is damaged.")
     head, marks = attempt.base, set(notes[1:])
     items = stored.everything(head, attempt.reader)
-    wiped = transcript.redact_again(items, changed_ids, int(notes[0]))
+    hints = {mark.removeprefix(_KEY) for mark in marks if mark.startswith(_KEY)}
+    wiped = transcript.redact_again(items, changed_ids, int(notes[0]), hints)
     fields = _fields(attempt.ctx, head)
     edited = {
         name: wiped.apply(value) if key_digest(name) in marks else value

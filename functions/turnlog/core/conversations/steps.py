@@ -1,5 +1,6 @@
 """Adding to, shortening and mending a conversation, so that the framework that wrote it goes on."""
 
+import json
 from collections import defaultdict
 from typing import Literal
 
@@ -9,7 +10,7 @@ from turnlog import limits, transcript
 from turnlog.core.auth.store_record import Level
 from turnlog.core.base.context import RequestContext
 from turnlog.core.conversations import stored
-from turnlog.core.sessions import archive, item_ids, removals, results, write_items
+from turnlog.core.sessions import archive, item_ids, removals, results, state, write_items
 from turnlog.core.sessions.ref import SessionRef
 from turnlog.core.streams import committing, reading
 from turnlog.core.streams.attempt import Attempt
@@ -71,13 +72,31 @@ def pop(ctx: RequestContext, ref: SessionRef, expected_revision: int | None = No
         attempt.audit(recorder, detail=removals.describe(head, [item.position for item in gone]))
         outline = transcript.Outline()
         outline.extend(items)
-        return PoppedStep(results.items(head, gone), outline.read(items[-count:]), 0, 0)
+        messages = outline.read(items[-count:])
+        if "adk" in outline.formats and any(message.state for message in messages):
+            _undo_state(attempt, _changes(messages), _changes(outline.read(items[:-count])))
+        return PoppedStep(results.items(head, gone), messages, 0, 0)
 
     head, _, replayed, step = committing.commit(ctx, target, change, recorders=[recorder])
     if step is None or len(msgspec.json.encode(step)) > limits.PAGE_BYTES:
         step = PoppedStep([], [], 0, 0, replayed)
     step.revision, step.item_count = head.revision, archive.live_count(head.log)
     return step
+
+
+def _changes(messages: list[transcript.Message]) -> dict[str, object]:
+    return {key: value for message in messages for key, value in (message.state or {}).items()}
+
+
+def _undo_state(attempt: Attempt, popped: dict[str, object], earlier: dict[str, object]) -> None:
+    """As ADK's rewind does: a key that no earlier event set becomes null, and shared keys stay."""
+    own = state.own(attempt.ctx, attempt.base)
+    undone = {
+        key: json.dumps(earlier.get(key), separators=(",", ":")).encode()
+        for key, value in popped.items()
+        if key in own and json.loads(own[key]) == value  # else it was set again since
+    }
+    attempt.set_state(state.merged(own, undone))
 
 
 def plan_pop(ctx: RequestContext, ref: SessionRef) -> tuple[int, int]:

@@ -35,6 +35,11 @@ class Redaction:
         self.encrypted: list[str] = []
         self._edit = edit
 
+    @property
+    def key_hints(self) -> list[str]:
+        """Of the keys that held the text, for `redact_again`."""
+        return sorted(self._edit.changed_keys)
+
     def apply(self, value: bytes) -> bytes:
         """The same redaction of any JSON, such as state or a title. Unchanged, it is `value`."""
         before = exact.loads(value)
@@ -129,19 +134,21 @@ def redact_item(items: Sequence[Item], item_id: str) -> Redaction:
     return redaction
 
 
-def redact_again(items: Sequence[Item], item_ids: Collection[str], length: int) -> Redaction:
+def redact_again(
+    items: Sequence[Item], item_ids: Collection[str], length: int, key_hints: Collection[str] = ()
+) -> Redaction:
     """For a restored session: blanks the items that held a text of which only the length is known.
 
     Its `apply` blanks whatever is long enough to hold the text.
     """
-    redaction = Redaction(Wiping(length))
+    redaction = Redaction(Wiping(length, key_hints))
     redaction._edit_items(
         items, lambda item, data: item.id in item_ids and format_of(data) == "langgraph"
     )
     for item in (item for item in items if item.id in item_ids):
         data = decode(item.data)
         if is_encrypted(data) or format_of(data) != "langgraph":
-            blank = _UNKNOWN if is_encrypted(data) else _stand_in(item, Blanking())
+            blank = _UNKNOWN if is_encrypted(data) else _stand_in(item, Blanking(key_hints))
             if blank != item.data:
                 redaction.changed[item.id] = blank
     return redaction

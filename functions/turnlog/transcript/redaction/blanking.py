@@ -1,5 +1,6 @@
 """Stand-ins: an item's shape, IDs and links, and nothing that was said."""
 
+from collections.abc import Collection
 from types import ModuleType
 from typing import Any
 
@@ -7,7 +8,7 @@ from turnlog.transcript._model import Format
 from turnlog.transcript._values import Object, string
 from turnlog.transcript.formats import blocks, format_of, google, pydantic_ai, responses, strands
 from turnlog.transcript.redaction import exact, shape
-from turnlog.transcript.redaction.edits import MARK, Edit
+from turnlog.transcript.redaction.edits import MARK, Edit, hint_of
 
 # Their blocks have no `type`, by which the other formats tell shape from words.
 OWN_RULES: dict[Format | None, ModuleType] = {"pydantic_ai": pydantic_ai, "strands": strands}
@@ -23,8 +24,9 @@ _LONG_NUMBER = 6
 class Blanking(Edit):
     """Makes stand-ins, and as an edit then blanks each whole copy of what they left out."""
 
-    def __init__(self) -> None:
+    def __init__(self, key_hints: Collection[str] = ()) -> None:
         super().__init__()
+        self._key_hints = key_hints  # of keys that are to go too
         self._said: set[str] = set()
         self._messages: list[Object] = []
 
@@ -64,7 +66,7 @@ class Blanking(Edit):
         return len(number) >= _LONG_NUMBER and number in self._said
 
     def key(self, key: Any) -> Any:
-        return key
+        return MARK if hint_of(key) in self._key_hints else key
 
     def message(self, data: Object) -> Any:
         """Another message may have the same words, which its ID tells."""
@@ -99,7 +101,7 @@ class Blanking(Edit):
             return self._blank(value)
         self.forget(value)
         if key in shape.STATE and type(value) is dict:  # ADK's rewind restores state by these keys
-            return {name: _emptied(each) for name, each in value.items()}
+            return {self.key(name): _emptied(each) for name, each in value.items()}
         if key == "arguments" and type(value) is str:
             return "{}"
         if key == "response":

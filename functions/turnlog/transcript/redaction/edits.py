@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
+from zlib import crc32
 
 from msgspec import msgpack
 
@@ -29,6 +30,7 @@ class Edit(ABC):
     def __init__(self) -> None:
         self.keep: Collection[str] = ()
         self.left_some = self.met_encrypted = False
+        self.changed_keys: set[str] = set()  # their hints
 
     @abstractmethod
     def spans(self, text: str) -> list[tuple[int, int, str]]:
@@ -72,7 +74,9 @@ class Edit(ABC):
         return self._unusual(value)
 
     def key(self, key: Any) -> Any:
-        return self.free(key)
+        if (edited := self.free(key)) != key:
+            self.changed_keys.add(hint_of(key))
+        return edited
 
     def packed(self, kind: str, data: bytes) -> bytes:
         """A value as LangGraph's serializer wrote it."""
@@ -222,6 +226,11 @@ class Replacing(Edit):
     def _runs(self, text: str) -> Iterator[re.Match[str]]:
         found = self._pattern_of_runs.finditer(text) if self._size >= _WORD_BYTES else ()
         return (run for run in found if run[0] not in self._mere_words)
+
+
+def hint_of(key: Any) -> str:
+    """Picks a key out of a few, with too few bits to give it away."""
+    return f"{crc32(spellings.utf8(str(key))) % 1024:x}"
 
 
 def with_spans(text: str, spans: Iterable[tuple[int, int, str]]) -> str:

@@ -1,6 +1,7 @@
 """Taking out a text of which only the length is still known."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from turnlog.transcript._values import Object
@@ -14,8 +15,8 @@ _UUID_LENGTH = 36
 class Wiping(Blanking):
     """Blanks every message, and every other value that is long enough to hold the text."""
 
-    def __init__(self, length: int) -> None:
-        super().__init__()
+    def __init__(self, length: int, key_hints: Collection[str]) -> None:
+        super().__init__(key_hints)
         self._length = length
 
     def text(self, text: str) -> str:
@@ -26,8 +27,8 @@ class Wiping(Blanking):
         return len(number) >= self._length
 
     def key(self, key: Any) -> Any:
-        """Code may rely on a key that looks like a field's name."""
-        return key if type(key) is str and key.isidentifier() else self.free(key)
+        """Code may rely on a key that looks like a field's name, so only a hint takes it out."""
+        return super().key(key) if type(key) is str and key.isidentifier() else self.free(key)
 
     def free(self, value: Any) -> Any:
         edited = super().free(value)
