@@ -37,7 +37,7 @@ MUTANTS = {
     "a block carries no version": Mutant(
         "growth",
         "model differ|never existed",
-        Edit("log.writer:_seal", "NotAbove(tag)", "None"),
+        Edit("log.writer:write_tail", "NotAbove(tag)", "None"),
     ),
     "a reader ignores cuts": Mutant(
         "churn",
@@ -47,7 +47,13 @@ MUTANTS = {
     "uncommitted blocks are cached": Mutant(
         "growth",
         "never existed",
-        Edit("log.writer:_seal", "stage.after_commit(lambda: ", "("),
+        Edit("log.writer:append", "stage.after_commit(lambda: ", "("),
+    ),
+    "an older head's seal is trusted": Mutant(
+        "growth",
+        "model differ|cannot be read",
+        Edit("core.streams.sealing:is_sealed", "head.tag", "None"),
+        Edit("core.streams.sealing:_seal", "incarnation, tag", "incarnation, None"),
     ),
     "a commit is not looked for": Mutant(
         "log",
@@ -69,12 +75,12 @@ MUTANTS = {
         Edit("core.streams.attempt:Attempt.add", "queue.enqueue(", 'Key("j#0", "0") or ('),
     ),
     "a delete leaves no tombstone": Mutant(
-        "forks",
+        None,
         "applied twice",
         Edit(
             "core.streams.deleting:_finish",
             "ctx.end_within(",
-            "ctx.delete_many([keys.head(dead.id)]); ctx.end_within(",
+            "ctx.delete_many([dead.row().key]); ctx.end_within(",
         ),
     ),
     "creators ignore an erasure's lock": Mutant(
@@ -83,7 +89,7 @@ MUTANTS = {
         Edit("core.streams.erasure_lock:check", "raise ErasingError", "pass"),
     ),
     "a child does not win a write on its parent": Mutant(
-        "families",
+        None,
         "parent|refuses this delete",
         Edit(
             "core.sessions.creation:_Making._adopt",

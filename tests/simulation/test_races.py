@@ -98,6 +98,22 @@ def a_create_is_resent_to_a_tombstone_that_has_forgotten_it(scene):
 
 
 @race
+def a_create_is_resent_after_its_delete(scene):
+    first = scene.send(create())
+    scene.send(Delete("s"))
+    scene.resend(first)
+
+
+@race
+def a_child_is_born_behind_a_plain_deletes_list(scene):
+    scene.send(create())
+    scene.send(create("child", parent="s"))
+    scene.send(Delete("child"))
+    scene.interrupt(SLOW, "before", "put_if", "h", lambda: scene.send(create("child", parent="s")))
+    assert not scene.send(Delete("s"), SLOW).answered
+
+
+@race
 def a_first_try_stalls_until_long_after_its_resend(scene):
     def overtake():
         scene.resend(first)
@@ -609,6 +625,8 @@ def test_the_promises_hold_when(script):
 
 
 CAUGHT_BY = {
+    "a delete leaves no tombstone": a_create_is_resent_after_its_delete,
+    "a child does not win a write on its parent": a_child_is_born_behind_a_plain_deletes_list,
     "a pointer is written with no job": a_sweeper_dies_between_a_pointer_and_its_job,
     "a delete passes over an expired child": (
         a_slower_clock_extends_a_child_that_a_delete_has_seen_expired

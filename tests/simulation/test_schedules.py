@@ -12,7 +12,7 @@ from tests.simulation.workload import MIXES
 FAULTS = (
     "throttled, dropped, reply lost, resent, late, unprocessed, short page, empty page, "
     "failed read, crash, reaped, keyed resend, real sizes, UnavailableError, "
-    "OutcomeUnknownError, lease run out, backed off"
+    "OutcomeUnknownError, lease run out, backed off, background work"
 )
 SUCCESSES = (
     "Append, AppendUpload, Pop, Replace, Redact, Update, Create, Fork, Delete, Read, ListSessions, "
@@ -42,6 +42,10 @@ def test_a_seed_replays_exactly():
 
     for seed in range(len(MIXES)):
         assert trace(seed) == trace(seed) != trace(seed + len(MIXES))
+
+
+def test_every_mutant_still_fits_the_source():
+    assert all(mutant.patches() for mutant in MUTANTS.values())
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from functools import lru_cache, partial
 from random import Random
+from types import SimpleNamespace
 
 from greenlet import getcurrent
 
@@ -231,7 +232,18 @@ class World:
         runtime = ProcessRuntime(self.scheduler, self.chance, skew)
         blocks = Cache(self.chance.choice((0, 3000, 1 << 26, 1 << 26)))
         connection = Connection(self, runtime, self.chance.choice((0.005, 0.005, 0.005, 0.2)))
-        return Service(connection, runtime, blocks=blocks)
+        background = SimpleNamespace(submit=partial(self._after_reply, runtime, server))
+        background = self.chance.choice((None, background, background, background))
+        return Service(connection, runtime, blocks=blocks, background=background)
+
+    def _after_reply(self, runtime, server, work):
+        def task():
+            getcurrent().attempt = Attempt(None, runtime, server)
+            self.seen["background work"] += 1
+            with suppress(Crash):
+                work()
+
+        self.scheduler.spawn(task, self.chance.random() * self.chance.choice((0, 0, 0.1, 70)))
 
     def _row_changed(self, *change):
         self.seen["reaped"] += change[-1] is None
