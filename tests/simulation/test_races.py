@@ -535,6 +535,15 @@ def a_transfer_saves_a_session_from_an_erasure_that_has_begun(scene):
 
 
 @race
+def a_transfer_stalls_until_its_new_owners_erasure_is_over(scene):
+    scene.send(unowned())
+    scene.back_up()
+    scene.wait(31)
+    scene.interrupt(EXACT, "before", "put_many", "j", lambda: scene.send(Erase("u"), EXACT))
+    assert scene.send(give()).answered
+
+
+@race
 def a_second_transfer_replaces_a_copy_that_has_expired(scene):
     scene.send(put_entry(DEFAULT_ACTOR))
     scene.interrupt(SLOW, "after", "put_if", "h", scene.crash, skip=1)

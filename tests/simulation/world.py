@@ -137,6 +137,7 @@ class World:
 
     def back_up(self):
         self._backup = Backup(self)
+        self.trace(Attempt(None, ProcessRuntime(self.scheduler, None, 0), "-"), "takes a backup")
 
     def begin_reapplying(self, runtime):
         attempt = getcurrent().attempt = Attempt(None, runtime, len(self._servers), restoring=True)

@@ -115,6 +115,7 @@ def _give(
         queue.enqueue(ctx, purging.StreamJob.of(ctx, head), head.expire_time)
         ctx.put_many([directory.row(job.new_row, head, ctx.runtime.name(6))])
         erasure_lock.check(ctx, erasure_lock.key(store.uid, actor_id))
+        attempt.now = ctx.now()  # so that the trail has it after any erasure that is over
         attempt.audit(recorder, actor=keys.digest(actor_id), detail=head.incarnation)
         attempt.after_commit(lambda: ctx.delete_many([job.old_row]))
 
