@@ -21,10 +21,9 @@ def engine():
 
 @pytest.fixture
 def client(engine):
-    """A request has its usual 25 seconds. On a busy machine it takes several, each resuming."""
     with (
         Gateway(engine.table) as gateway,
-        Client(gateway.url, gateway.token, retry_seconds=200) as connected,
+        Client(gateway.url, gateway.token) as connected,
     ):
         connected.create_store("chats")
         connected.create_session(*AT, actor_id="ann")

@@ -61,13 +61,18 @@ class Partitions:
         return None
 
     def _BatchGetItem(self, request, forward):
+        """Keys that the engine leaves undone, for the size of its reply, cost nothing."""
         ((table, asked),) = request["RequestItems"].items()
-        left = _refused(asked["Keys"], self._read)
-        if asked["Keys"]:
-            status, reply = forward()
-            left += reply.get("UnprocessedKeys", {}).get(table, {}).get("Keys", [])
-            return status, reply | {"UnprocessedKeys": {table: {"Keys": left}} if left else {}}
-        return None
+        status, reply = forward()
+        if status != 200:
+            return status, reply
+        left = reply.get("UnprocessedKeys", {}).get(table, {}).get("Keys", [])
+        done = [key for key in asked["Keys"] if key not in left]
+        left += _refused(done, self._read)
+        admitted = set(map(decode_key, done))
+        items = [item for item in reply["Responses"][table] if decode_key(item) in admitted]
+        undone = {table: {"Keys": left}} if left else {}
+        return done and (status, {"Responses": {table: items}, "UnprocessedKeys": undone})
 
     def _Query(self, request, forward):
         """Whole rows count, whatever is projected."""

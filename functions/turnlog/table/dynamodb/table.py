@@ -47,6 +47,8 @@ _KEYS_PER_READ = 100
 _ROWS_PER_WRITE = 25
 _BATCH_THREADS = 4
 _MAX_LIMIT = 2**31 - 1
+# A batch read leaves keys undone past 1 MB a partition, with no throttling, so it soon goes on.
+_READ_PAUSE_SECONDS = 0.05
 
 
 class DynamoTable:
@@ -159,7 +161,7 @@ class DynamoTable:
 
     def _read_batch(self, keys: Sequence[Item]) -> list[Row]:
         rows: list[Row] = []
-        for _ in self._rounds():
+        for _ in self._rounds(_READ_PAUSE_SECONDS):
             reply = self._retried(Connection.batch_get_item, keys, consistent_read=True)
             rows += (decode_row(item) for items in reply["Responses"].values() for item in items)
             unprocessed = reply.get("UnprocessedKeys", {}).values()
@@ -185,10 +187,10 @@ class DynamoTable:
             if not (items := [item for item in items if decode_key(item) in left]):
                 break
 
-    def _rounds(self) -> Iterator[int]:
+    def _rounds(self, longest_pause: float = 1.0) -> Iterator[int]:
         """Paces the resending of what a batch left unprocessed."""
         self._check_time()
-        yield from deadline.attempts()
+        yield from deadline.attempts(longest_pause)
         error = errors.refusal(self._name, "it is throttling requests, and left a batch undone")
         error.throttled = True
         raise error
