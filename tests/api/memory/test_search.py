@@ -4,6 +4,7 @@ from tests.support.api import ok, refused
 from tests.support.memory import MemoryStore
 from tests.support.servers import Server
 from turnlog.cache import Cache
+from turnlog.core.memory import entry_index
 from turnlog.core.search import TextIndex
 
 
@@ -87,6 +88,26 @@ def test_a_warm_search_is_one_read_and_a_write_indexes_one_entry(
     sqlite_memory.add("/new", "fresh")
     assert sqlite_memory.found("fresh") == ["/new"]
     assert [text.strip() for text in indexed] == ["fresh"]
+
+
+def test_a_search_that_runs_out_of_time_keeps_what_it_has_indexed(
+    sqlite_server, sqlite_memory, monkeypatch
+):
+    entries = [sqlite_memory.add(f"/{number}", "tea") for number in range(6)]
+    indexed, update = [], TextIndex.update
+
+    def slowly(*args):
+        indexed.extend(args[1])
+        sqlite_server.clock.advance(9 * len(args[1]))
+        update(*args)
+
+    monkeypatch.setattr(entry_index, "STEP_BYTES", 1)
+    monkeypatch.setattr(TextIndex, "update", slowly)
+    refused(sqlite_memory.search("tea"), 503, "ran out of time")
+    assert 0 < len(indexed) <= 3
+    monkeypatch.setattr(sqlite_server.clock, "advance", lambda _: None)
+    assert sorted(sqlite_memory.found("tea")) == [entry["path"] for entry in entries]
+    assert len(indexed) == 6
 
 
 def test_a_memory_larger_than_the_cache_is_still_searched_from_it(sqlite_server, sqlite_memory):

@@ -9,7 +9,9 @@ from turnlog.core.memory import vectors
 from turnlog.core.memory.actor_memory import ActorMemory
 from turnlog.core.memory.records import EntryRecord, MemoryEntry
 from turnlog.core.search import HybridIndex
+from turnlog.errors import DeadlineError
 
+STEP_BYTES = 4 * 1024 * 1024  # a search that runs out of time keeps the steps that it has indexed
 _KEY_BYTES = 100
 _KEPT_FILTERS = 4
 _RETRY_SECONDS = 10  # between looks for the vectors that a job has yet to make
@@ -84,19 +86,32 @@ class EntryIndex:
             self.changed.update(record.entry for record in ending if not record.is_live(now))
             self._next_expiry = _first_expiry([r for r in ending if r.is_live(now)])
         added = [record for key in sorted(self.changed) if (record := memory.live(key, now))]
-        entries = dict(zip((r.entry for r in added), memory.entries(ctx, added), strict=True))
-        removed = self.changed - entries.keys()
+        step: dict[EntryRecord, MemoryEntry] = {}
+        removed, size = self.changed.difference(record.entry for record in added), 0
+        for record, entry in zip(added, memory.entries(ctx, added), strict=True):
+            if size >= STEP_BYTES:
+                self._index(memory, step, removed)
+                step, removed, size = {}, set(), 0
+                if ctx.seconds_left() <= 0:
+                    raise DeadlineError
+            step[record], size = entry, size + record.size
+        self._index(memory, step, removed)
+
+    def _index(
+        self, memory: ActorMemory, added: dict[EntryRecord, MemoryEntry], removed: set[str]
+    ) -> None:
         memory.index = None  # until the update has succeeded
-        texts = {key: entry.text for key, entry in entries.items()}
-        self.ranker.update(texts, removed, {key: entry.path for key, entry in entries.items()})
+        texts = {record.entry: entry.text for record, entry in added.items()}
+        self.ranker.update(texts, removed, {r.entry: entry.path for r, entry in added.items()})
         for key in removed:
             self._indexed.pop(key, None)
         self._indexed.update((record.entry, record) for record in added)
+        done = removed.union(texts)
         for _, untried in self._filters.values():
-            untried |= self.changed
-        self._sought -= self.changed
-        self._next_expiry = _first_expiry(added, self._next_expiry)
-        self.changed, memory.index = set(), self
+            untried |= done
+        self._sought -= done
+        self._next_expiry = _first_expiry([*added], self._next_expiry)
+        self.changed, memory.index = self.changed - done, self
 
 
 def _first_expiry(records: list[EntryRecord], other: datetime | None = None) -> datetime | None:
