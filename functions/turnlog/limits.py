@@ -7,6 +7,7 @@ MIB = 1024 * KIB
 
 LAMBDA_BODY_BYTES = 4 * MIB
 SERVE_BODY_BYTES = 64 * MIB
+HEAD_BYTES = 128 * KIB  # a request's line and headers, under `serve`
 PAGE_BYTES = 4_400_000  # fits Lambda's 6 MB once it is base64
 ITEM_BYTES = 32 * MIB
 BATCH_BYTES = 64 * MIB
@@ -36,7 +37,7 @@ MEMORY_ENTRIES = 100_000
 MEMORY_BYTES = 64 * MIB
 
 REQUEST_SECONDS = 25.0  # API Gateway gives up at 30
-STALL_SECONDS = 20.0  # for which a body or a reply may stand still
+STALL_SECONDS = 20.0  # for which a body or a reply may stand still, and that headers may take
 SLOWEST_BYTES = 16 * KIB  # a second, of a body
 
 # For all tokens that are bound to one actor, in each process.

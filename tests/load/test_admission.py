@@ -1,7 +1,9 @@
 """A caller holds a bounded share of the threads, and of the bytes in flight."""
 
+import asyncio
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -9,18 +11,24 @@ import pytest
 
 from tests.load.conftest import Gate, until
 from tests.support.api import SessionStore, noise, ok, refused
+from tests.support.memory import MemoryStore
 from tests.support.servers import BASE, Server
 from turnlog import limits
 from turnlog.api import admission, groups
 from turnlog.api.app import create_app
+from turnlog.mcp import route as mcp
 from turnlog.server.connections import Connection
+from turnlog.server.pacing import STARTS, Pacing
 
 
 @pytest.fixture
 def server(sqlite_table):
     running = Server(sqlite_table)
     running.app = create_app(
-        running.service, groups.everything(), threads=ThreadPoolExecutor(40), inline_reads=True
+        running.service,
+        groups.everything(mcp.routes),
+        threads=ThreadPoolExecutor(40),
+        inline_reads=True,
     )
     running.protocol = Connection
     with running:
@@ -42,13 +50,17 @@ def in_flight(server):
     return sum(dict(server.app.state.admission.bytes).values())
 
 
-def raw(server, session, method, path, length=0):
-    """A socket that has sent a request's head."""
+def connected(server):
     peer = socket.socket()
     peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     peer.settimeout(30)
     peer.connect(("127.0.0.1", int(server.url.rpartition(":")[2])))
-    peer.sendall(
+    return peer
+
+
+def raw(server, session, method, path, length=0):
+    """A socket that has sent a request's head."""
+    (peer := connected(server)).sendall(
         f"{method} {BASE}{session.path}/{path} HTTP/1.1\r\nHost: x\r\nContent-Length: {length}\r\n"
         f"Authorization: {session.http.headers['authorization']}\r\n\r\n".encode()
     )
@@ -73,6 +85,19 @@ def test_an_actors_slow_reads_hold_two_threads_whichever_token_they_use(server, 
     gate.opened.set()
     assert [each.result() for each in lists] == [["s1"]] * 60
     assert not users(server)
+
+
+def test_waiters_for_an_actors_lock_gain_no_threads_from_new_tokens(server, session, pool):
+    tokens = [server.mint(actor_id="ann", stores=["chats"]) for _ in range(6)]
+    sessions = [SessionStore(server.client(token))["s1"] for token in tokens]
+    server.table.before = gate = Gate("put_if")
+    appends = [pool.submit(each.append, "Hello.") for each in sessions * admission.WRITES]
+    until(lambda: users(server) == 48 and len(server.app.state.admission.lanes) == 1)
+    until(lambda: gate.stopped)
+    server.table.before = None
+    takes_a_turn(server)  # on a pool of 40
+    gate.opened.set()
+    assert len({each.result()["revision"] for each in appends}) == 48
 
 
 def test_a_backends_writes_to_one_session_leave_room_for_its_others(server, session, pool):
@@ -121,6 +146,69 @@ def test_a_reply_that_is_never_read_is_dropped(server, session, monkeypatch):
         until(lambda: not (in_flight(server) or users(server)))
 
 
+def test_what_an_mcp_tool_reads_counts_as_bytes_in_flight(server):
+    MemoryStore.create(server.http).add("/a", "tea " + noise(size := 600_000))
+    http = server.client(server.mint(actor_id="ann", stores=["notes"]), base="")
+    call = {"name": "recall", "arguments": {"query": "tea"}}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
+    server.forget()
+    held = []
+    server.table.before = lambda *_: held.append(in_flight(server))
+    reply = http.post("/mcp?memory_store=notes", json=body, headers={"Accept": "application/json"})
+    assert "/a: tea" in reply.text
+    assert max(held) > size
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"GET /health HTTP/1.1\r\nHost: x\r\nSlow: ",
+        b"GET /health HTTP/1.1\r\nHost: x\r\n\r\nGET /",
+        b"POST /nowhere HTTP/1.1\r\nHost: x\r\nContent-Length: 1000000\r\n\r\n",
+    ],
+)
+def test_a_request_that_drips_is_dropped(server, monkeypatch, start):
+    monkeypatch.setattr(limits, "STALL_SECONDS", 0.1)
+    with connected(server) as peer:
+        peer.sendall(start)
+        with pytest.raises(ConnectionError):
+            until(lambda: peer.sendall(b"x"))
+
+
+def test_headers_that_come_in_pieces_leave_no_time_out_behind(server, monkeypatch):
+    monkeypatch.setattr(limits, "STALL_SECONDS", 1)
+    with connected(server) as peer:
+        for pause in (1.1, 0):
+            peer.sendall(b"GET /health HTTP/1.1\r\n")
+            time.sleep(0.02)
+            peer.sendall(b"Host: x\r\n\r\n")
+            until(lambda: b"200 OK" in peer.recv(1000))
+            time.sleep(pause)
+
+
+def test_a_connection_that_sends_nothing_is_closed(server):
+    server._server.config.timeout_keep_alive = 0.05
+    with connected(server) as peer:
+        assert peer.recv(1) == b""
+
+
+def test_headers_past_their_limit_are_refused(server):
+    with connected(server) as peer:
+        peer.sendall(b"GET /health HTTP/1.1\r\nLong: ".ljust(limits.HEAD_BYTES + 1, b"x"))
+        assert b"headers may take 131072 bytes" in peer.recv(1000)
+
+
+async def test_a_request_does_not_wait_for_the_whole_of_anothers_burst():
+    started = []
+
+    async def app(scope, *_):
+        started.append(scope["headers"])
+
+    paced, ann, bob = Pacing(app), *([(b"authorization", b"Bearer " + t)] for t in (b"a", b"b"))
+    await asyncio.gather(*(paced({"headers": h}, None, None) for h in [ann] * 100 + [bob, []]))
+    assert started == [ann] * STARTS + [bob, []] + [ann] * (100 - STARTS)
+
+
 @pytest.mark.parametrize(("size", "on_loop"), [(100_000, True), (300_000, False)])
 def test_only_small_reads_run_on_the_event_loop(server, session, size, on_loop):
     session.append(text := noise(size))
@@ -147,7 +235,7 @@ def test_a_read_larger_than_the_whole_budget_runs_alone(server, session, monkeyp
 
 
 def test_a_chunked_body_with_no_token_holds_no_place(server):
-    with socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])), 30) as peer:
+    with connected(server) as peer:
         head = b"GET /.well-known/databricks-config HTTP/1.1\r\nHost: x\r\n"
         peer.sendall(head + b"Transfer-Encoding: chunked\r\n\r\n10001\r\n" + b"x" * 0x10001)
         assert peer.recv(12).endswith(b"413")

@@ -2,13 +2,14 @@
 
 A request waits here, holding no thread, until its caller has a free place. Tokens that are bound
 to one actor count as one caller. A backend's token speaks for many people, so it has places for
-each session or actor that it names, and a larger number in all.
+each session or actor that it names, and a larger number in all. So whatever a request waits for on
+its thread, such as an actor's lock, it uses up only its own caller's places.
 """
 
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Awaitable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ from cachetools import LRUCache
 from turnlog import limits
 from turnlog.api import arguments
 from turnlog.api.routes import Operation, Request
-from turnlog.core.base.caller import NOBODY, Caller
+from turnlog.core.base.caller import Caller
 from turnlog.errors import RateLimitError
 
 THREADS = 128
@@ -34,6 +35,8 @@ _SPARE_BYTES = 32 * limits.MIB  # of `BYTES`, kept for claims of a page or less
 _PAGE_CLAIM_BYTES = 8 * limits.MIB
 
 _KNOWN_TOKENS = 50_000
+_CHECKS = 2  # at once, of a token that is new to this process
+_PUBLIC = "", ""  # requests that need no token count as one actor's
 # Only a hint for sharing out places, so it need not be right for every body.
 _ACTOR = re.compile(rb'(?:actor|user)_?[iI]d(?:"\s*:\s*"|=|(?:\+|%20)*%3D)([^"&]*)')
 _IDS = ("session_id", "entry_id", "memory_id")
@@ -50,8 +53,7 @@ class Admission:
         self.lanes: dict[Hashable, _Lane] = {}
         self.bytes: Counter[Hashable] = Counter()  # in flight, by caller
         self.freed = asyncio.Event()
-        # A token is checked on a thread, so its first requests go by its text alone.
-        self.actors: LRUCache[int, tuple[str, str | None]] = LRUCache(_KNOWN_TOKENS)
+        self.actors: LRUCache[int, tuple[str, str | None]] = LRUCache(_KNOWN_TOKENS)  # by token
 
     def has_room(self, owner: Hashable, size: int) -> bool:
         """A claim that is larger than a caller's share runs alone."""
@@ -65,26 +67,22 @@ class Ticket:
 
     def __init__(self, admission: Admission, operation: Operation, request: Request) -> None:
         self._admission, self._operation = admission, operation
-        self._token = hash(None if operation.public else arguments.token_of(request))
+        self._token = hash(arguments.token_of(request))
         self._owner: Hashable = self._token
-        self._known = admission.actors.get(self._token)
         self._held: list[Hashable] = []
         self._bytes = 0
         self._is_closed = False
 
-    async def enter(self, request: Request) -> None:
-        known, reads = self._known, self._operation.reads
-        if known and known[1] is None:
+    async def enter(self, request: Request, check: Callable[[], Awaitable[Caller]]) -> None:
+        known = _PUBLIC if self._operation.public else await self._identify(check)
+        reads = self._operation.reads
+        if known[1] is None:
             self._owner = self._token, _subject(request)
             await self._take((self._owner, reads), READS if reads else WRITES)
             await self._take(self._token, TOKEN_PLACES)
         else:
-            self._owner = known or self._token
+            self._owner = known
             await self._take((self._owner, reads), BOUND_READS if reads else WRITES)
-
-    def identify(self, caller: Caller) -> None:
-        if not (self._known or caller is NOBODY):
-            self._admission.actors[self._token] = caller.principal, caller.actor_id
 
     async def reserve(self, size: int) -> None:
         """Only a request that holds no bytes waits, so that no two wait for each other."""
@@ -101,15 +99,24 @@ class Ticket:
 
     def close(self) -> None:
         admission, self._is_closed = self._admission, True
-        while self._held:
-            key = self._held.pop()
-            admission.lanes[key].places.release()
-            self._leave(key)
+        self._release()
         if self._bytes:
             admission.bytes -= Counter({self._owner: self._bytes})
             self._bytes = 0
             admission.freed.set()
             admission.freed.clear()
+
+    async def _identify(self, check: Callable[[], Awaitable[Caller]]) -> tuple[str, str | None]:
+        """A new token is checked first, or an actor would gain places with each one."""
+        actors = self._admission.actors
+        if known := actors.get(self._token):
+            return known
+        await self._take((self._token, "check"), _CHECKS)
+        if not (known := actors.get(self._token)):
+            caller = await check()
+            known = actors[self._token] = caller.principal, caller.actor_id
+        self._release()
+        return known
 
     async def _room(self, size: int) -> None:
         while not self._admission.has_room(self._owner, size):
@@ -128,6 +135,12 @@ class Ticket:
             self._leave(key)
             raise
         self._held.append(key)
+
+    def _release(self) -> None:
+        while self._held:
+            key = self._held.pop()
+            self._admission.lanes[key].places.release()
+            self._leave(key)
 
     def _leave(self, key: Hashable) -> None:
         lane = self._admission.lanes[key]

@@ -14,6 +14,8 @@ import fastapi
 from fastapi import FastAPI, Response
 from fastapi.routing import APIRoute
 from fastapi.telemetry import TelemetryConfig
+from starlette.routing import Match
+from starlette.types import Scope
 
 from turnlog.api import endpoint
 from turnlog.api.admission import Admission
@@ -40,6 +42,10 @@ class OperationRoute(APIRoute):
         super().__init__(
             operation.path, lambda: None, methods=[operation.method], name=operation.name
         )
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        """FastAPI passes this quickly over routes of its own class, but not of a subclass."""
+        return super().matches(scope) if self.path_regex.match(scope["path"]) else (Match.NONE, {})
 
     def get_route_handler(self) -> Callable[[fastapi.Request], Coroutine[Any, Any, Response]]:
         return self._respond

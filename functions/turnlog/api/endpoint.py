@@ -44,6 +44,8 @@ class Served(NamedTuple):
 
 
 def admit(ctx: RequestContext, operation: Operation, request: Request) -> None:
+    if operation.method == "GET":
+        ctx.reads_session = request.path_params.get("session_id")
     if request.caller:
         ctx.caller = request.caller
     elif not operation.public:
@@ -52,8 +54,6 @@ def admit(ctx: RequestContext, operation: Operation, request: Request) -> None:
 
 def handle(ctx: RequestContext, operation: Operation, request: Request) -> Reply:
     """Give what it raises to `failed`."""
-    if operation.method == "GET":
-        ctx.reads_session = request.path_params.get("session_id")
     admit(ctx, operation, request)
     if len(request.body) > ctx.service.body_bytes:
         raise arguments.too_large(ctx.service.body_bytes)

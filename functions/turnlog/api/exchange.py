@@ -14,6 +14,7 @@ from turnlog.api.admission import Admission, Ticket
 from turnlog.api.bodies import Incoming, Outgoing, response
 from turnlog.api.inline import Inline, NeedsThread
 from turnlog.api.routes import Operation, Reply, Request
+from turnlog.core.base.caller import Caller
 from turnlog.core.base.context import RequestContext
 from turnlog.core.base.service import Service
 from turnlog.table.io import LARGE_BYTES
@@ -104,8 +105,12 @@ class Exchange:
         def make_room(size: int) -> None:
             asyncio.run_coroutine_threadsafe(ticket.reserve(size), loop).result()
 
+        async def check() -> Caller:
+            await self._run(endpoint.admit, request)
+            return self.ctx.caller
+
         self.ctx.make_room = make_room
-        await ticket.enter(request)
+        await ticket.enter(request, check)
 
     async def _large_body(self, incoming: Incoming, request: Request) -> bytes:
         await self._run(endpoint.admit, request)
@@ -122,8 +127,4 @@ class Exchange:
         given, threads = (self.ctx, self._operation, request), self._workers.threads
         if threads is None:
             return work(*given)
-        try:
-            return await asyncio.get_running_loop().run_in_executor(threads, work, *given)
-        finally:
-            if self._ticket:
-                self._ticket.identify(self.ctx.caller)
+        return await asyncio.get_running_loop().run_in_executor(threads, work, *given)

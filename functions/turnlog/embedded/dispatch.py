@@ -23,19 +23,27 @@ class Dispatcher:
     """A client's transport to a `Service`. With a `caller`, requests need no token.
 
     `inline_reads` says that the table's reads wait for neither a disk sync nor the network.
+    `make_room` is that of a server's request on whose behalf these are made.
     """
 
     def __init__(
-        self, service: Service, caller: Caller | None = None, *, inline_reads: bool = False
+        self,
+        service: Service,
+        caller: Caller | None = None,
+        *,
+        inline_reads: bool = False,
+        make_room: Callable[[int], None] | None = None,
     ) -> None:
-        self._service, self._caller = service, caller
+        self._service, self._caller, self._make_room = service, caller, make_room
         self._inline = Inline(service) if inline_reads else None
 
     def send(self, request: client.Request) -> client.Response:
         # The sessions' routes come first, since the others take long to import.
         where = request.method, request.path
         if route := _route(groups.sessions, *where) or _route(groups.everything, *where):
-            return self._run(RequestContext(self._service), route, request)
+            ctx = RequestContext(self._service)
+            ctx.make_room = self._make_room
+            return self._run(ctx, route, request)
         path = unquote(request.path)
         wrong_method = any(pattern.fullmatch(path) for _, pattern in _patterns(groups.everything))
         reply = endpoint.no_route(DIALECT, wrong_method)

@@ -31,7 +31,7 @@ def mcp(ctx: RequestContext, query: McpQuery, request: Request, body: bytes) -> 
     from turnlog.embedded import Dispatcher
     from turnlog.mcp import exchange, server, toolbox
 
-    transport = Dispatcher(ctx.service, ctx.caller)
+    transport = Dispatcher(ctx.service, ctx.caller, make_room=ctx.make_room)
     tools = toolbox.tools_for(
         Client("Turnlog", "", transport=transport, retry_seconds=_RETRY_SECONDS),
         actor_id,

@@ -8,6 +8,7 @@ import sys
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from importlib import import_module
 
 from fastapi import FastAPI
 
@@ -21,10 +22,13 @@ from turnlog.hosting import cors, logs, services, sweeper_thread
 from turnlog.mcp import route as mcp
 from turnlog.server import probes
 from turnlog.server.metrics import Metrics
+from turnlog.server.pacing import Pacing
 
 # A thread that wants the interpreter waits this long for a busy one, after each call that it makes.
 _SWITCH_SECONDS = 0.0003
 _M_MMAP_THRESHOLD, _MAPPED_BYTES = -3, 160 * 1024
+# What only some Lambda functions need is imported late. Here that would hold up every request.
+_LATE_IMPORTS = "pyrate_limiter", "turnlog.core.memory.entry_index", "turnlog.core.recall.searching"
 
 
 def app() -> FastAPI:
@@ -33,6 +37,8 @@ def app() -> FastAPI:
     if platform.libc_ver()[0] == "glibc":
         # Or it raises this to 32 MiB, and each thread's heap keeps the large buffers that it frees.
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _MAPPED_BYTES)
+    for name in _LATE_IMPORTS:
+        import_module(name)
     service, metrics, threads = _service(), Metrics(), ThreadPoolExecutor(THREADS)
 
     def observe(served: Served) -> None:
@@ -50,6 +56,7 @@ def app() -> FastAPI:
     local_only = services.reads_inline(service)
     served = create_app(service, routes, threads=threads, inline_reads=local_only, observe=observe)
     cors.allow(served, os.environ)
+    served.add_middleware(Pacing)
     served.router.lifespan_context = lifespan
     return served
 
