@@ -4,7 +4,9 @@ import asyncio
 import json
 import random
 import re
+import time
 from collections import Counter
+from itertools import accumulate
 
 from tests.bench.load import request
 from tests.support.api import noise
@@ -13,6 +15,10 @@ from tests.support.servers import BASE
 from turnlog import limits
 
 SESSIONS, ENTRIES = f"{BASE}/session-stores/chats/sessions", f"{BASE}/memory-stores/notes/entries"
+SMALL = 700  # sessions or entries, which a bound token's rate allows at once
+_VOCABULARY = [f"word{number}" for number in range(20_000)]
+_HAN = [chr(0x4E00 + number) for number in range(4096)]
+_ZIPF = list(accumulate(1 / rank for rank in range(1, len(_HAN) + 1)))
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 
 
@@ -20,7 +26,7 @@ class Peer:
     """One token's connections, which stay open until `close`."""
 
     def __init__(self, port, token):
-        self.statuses = Counter()
+        self.statuses, self.first_success = Counter(), None
         self._port, self.token, self._writers = port, token, []
 
     def asking(self, path, body=None, method=None):
@@ -40,6 +46,8 @@ class Peer:
         while left:
             left -= len(await reader.readexactly(min(left, 1 << 18)))
         self.statuses[int(head[9:12])] += 1
+        if self.statuses[200] and not self.first_success:
+            self.first_success = time.perf_counter()
 
     async def in_turn(self, texts):
         connection = await self.connect()
@@ -55,12 +63,12 @@ class Peer:
 
 
 def words(count, seed):
-    chance = random.Random(seed)
-    return " ".join(f"word{chance.randrange(20_000)}" for _ in range(count))
+    return " ".join(random.Random(seed).choices(_VOCABULARY, k=count))
 
 
 def chinese(count, seed):
-    return "".join(map(chr, random.Random(seed).choices(range(0x4E00, 0x5E00), k=count)))
+    """As skewed as a real text, but in no order, so with more distinct pairs."""
+    return "".join(random.Random(seed).choices(_HAN, cum_weights=_ZIPF, k=count))
 
 
 def _forever(text):
@@ -119,9 +127,12 @@ def large_writes():
     return send
 
 
-async def large_memory_searches(peer):
-    body = {"actor_id": "ann", "query": chinese(4, 0)}
-    await peer.in_turn(_forever(peer.asking(f"{ENTRIES}:search", body)))
+def repeated_searches(text):
+    async def send(peer):
+        bodies = ({"actor_id": "ann", "query": text(4, number)} for number in range(50))
+        await peer.in_turn(peer.asking(f"{ENTRIES}:search", body) for body in bodies)
+
+    return send
 
 
 async def state_churn(peer):
@@ -141,4 +152,32 @@ async def store_deletion(peer):
 async def forks(peer):
     body = {"source_session_id": "medium", "actor_id": "ann"}
     await peer.in_turn([peer.asking(f"{SESSIONS}:fork", body)] * 60)
+
+
+async def empty_clears(peer):
     await peer.in_turn([peer.asking(f"{SESSIONS}/empty/items:clear", {})] * 2000)
+
+
+def small_session(number):
+    return [
+        {"role": "user", "content": words(8, number)},
+        {"role": "assistant", "content": words(30, -number)},
+    ]
+
+
+def small_entry(number):
+    return words(20, number)
+
+
+async def small_sessions(peer):
+    def texts(number):
+        yield peer.asking(f"{SESSIONS}?session_id=s{number}", {"actor_id": "ann"})
+        items = [{"data": item} for item in small_session(number)]
+        yield peer.asking(f"{SESSIONS}/s{number}/items:append", {"items": items})
+
+    await peer.in_turn(text for number in range(SMALL) for text in texts(number))
+
+
+async def small_entries(peer):
+    bodies = ({"actor_id": "ann", "path": f"/{n}", "content": small_entry(n)} for n in range(SMALL))
+    await peer.in_turn(peer.asking(ENTRIES, body) for body in bodies)
