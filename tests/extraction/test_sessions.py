@@ -303,3 +303,14 @@ def test_it_needs_the_session_and_the_right_to_write_that_memory(server, chats, 
     refused(extract(session, instructions="x" * 10_001), 400, "instructions")
     assert model.requests == []
     assert ok(extract(session, server.client(server.mint(actor_id="ann"))))["entries"]
+
+
+def test_a_transferred_entry_keeps_its_earlier_versions(server, chats, notes):
+    client, session = Client(server.url, server.token), chats.session(actor_id="default")
+    for city in ("Oslo", "Rome"):
+        session.append(said(f"I live in {city}"))
+        ok(extract(session))
+    client.transfer_entries("notes", to="ann", path_prefix="/")
+    (entry,) = client.list_entries("notes", actor_id="ann")
+    versions = client.list_entry_versions("notes", entry.entry_id)
+    assert [each.content for each in versions] == ["I live in Rome", "I live in Oslo"]

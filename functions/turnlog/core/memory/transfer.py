@@ -86,6 +86,8 @@ def _move(ctx: RequestContext, store: Store, entry: MemoryEntry, actor_id: str) 
         expiry=Expiry(expire_time=entry.expire_time),
         create_time=entry.create_time,
         update_time=entry.update_time,
+        earlier=entry.earlier,
+        ephemeral=entry.ephemeral,
     )
     try:
         copy, is_own = _copy(ctx, store, new, new_id)

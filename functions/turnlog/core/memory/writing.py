@@ -20,6 +20,7 @@ from turnlog.core.memory.edit import Edit
 from turnlog.core.memory.records import (
     EntryRecord,
     MemoryEntry,
+    Version,
     check_id,
     check_path,
     check_size,
@@ -84,6 +85,7 @@ class NewEntry(EntryFields):
     source_type: str = ""
     create_time: datetime | None = None  # for an import
     update_time: datetime | None = None
+    earlier: tuple[Version, ...] = ()  # for a transfer
 
 
 def create(
@@ -234,6 +236,7 @@ def _checked(ctx: RequestContext, store: Store, new: NewEntry, now: datetime) ->
         session_id=new.session_id,
         source_type=new.source_type,
         update_time=updated,
+        earlier=new.earlier,
         import_time=now if new.create_time else None,
     )
     check_size(entry)
