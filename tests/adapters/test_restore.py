@@ -16,6 +16,7 @@ from turnlog.adapters.langgraph import TurnlogSaver, TurnlogStore
 from turnlog.adapters.openai_agents import TurnlogSession
 from turnlog.adapters.tools import memory_tools
 from turnlog.cli.main import main
+from turnlog.client import Expiry
 
 
 @pytest.fixture
@@ -135,3 +136,17 @@ async def test_a_redacted_text_that_was_a_key_stays_redacted(sqlite_server, clie
     assert b"GONE" not in all_text(sqlite_server.table)
     assert "kept" in (await sessions.get_session(**ANN, session_id="adk")).state["by_name"]
     assert "kept" in graph.get_state(thread("graph")).values["by_name"]
+
+
+def test_a_forced_delete_that_took_the_child_of_an_expired_child(sqlite_server, client, back_up):
+    client.create_store("chats")
+    for parent, name, ttl in (None, "root", None), ("root", "child", 600), ("child", "leaf", None):
+        client.create_session(
+            "chats", name, actor_id="ann", parent_session_id=parent, expiry=Expiry(ttl)
+        )
+    client.append("chats", "leaf", ["GONE"])
+    sqlite_server.clock.advance(601)
+    sqlite_server.settle()
+    restore = back_up()
+    client.delete_session("chats", "root", force=True)
+    restore()

@@ -153,6 +153,17 @@ def test_a_thread_with_a_pending_interrupt_resumes(run, client, file, owner):
     assert resumed == there == {"done": [Order("tea packed"), "ja"]}
 
 
+def test_the_later_users_of_a_thread_find_it_on_their_receipts(run, client, file):
+    with SqliteSaver.from_conn_string(str(file)) as original:
+        graph = graphs.chat(original, graphs.STATES["plain"], reply=lambda text: "ok")
+        for users in (("ann", "bob"), ("cy",)):
+            for user in users:
+                graph.invoke({"messages": [("user", "Hi")]}, thread(user_id=user))
+            run("import", "chats", file)
+    counts = [client.describe_actor(user).stores[0] for user in ("ann", "bob", "cy")]
+    assert [(each.sessions, each.fork_count) for each in counts] == [(1, 0), (0, 1), (0, 1)]
+
+
 @pytest.mark.parametrize("state", ["plain", "delta"])
 def test_a_thread_goes_on_and_is_stored_once(run, client, file, state):
     with SqliteSaver.from_conn_string(str(file)) as original:

@@ -57,12 +57,8 @@ def note_speaker(
         return session
     if (yield from token_actor(api)):  # it owns all that it writes
         return session
-    delta = shared_with([*noted, digest(user_id)][-_NOTED_SPEAKERS:])
+    delta = {SHARED_WITH: " ".join([*noted, digest(user_id)][-_NOTED_SPEAKERS:])}
     return (yield from api.update_session(store, session.session_id, metadata_delta=delta))
-
-
-def shared_with(digests: list[str]) -> dict[str, str]:
-    return {SHARED_WITH: " ".join(digests)} if digests else {}
 
 
 def in_store(api: Operations, store: str, work: Callable[[], Steps[T]]) -> Steps[T]:

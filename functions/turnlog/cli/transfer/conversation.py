@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from hashlib import blake2b
@@ -43,6 +43,7 @@ class Conversation:
     state: Mapping[str, Any] | None = None
     create_time: datetime | None = None
     update_time: datetime | None = None
+    speakers: Sequence[str] = ()  # the users other than its actor
 
 
 class SharedState(NamedTuple):

@@ -1,13 +1,13 @@
 """One session on its way in, so that a rerun doubles nothing and nothing is overwritten."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple
 
 from turnlog import limits
-from turnlog.adapters._common import DEFAULT_ACTOR
+from turnlog.adapters._common import DEFAULT_ACTOR, note_speaker
 from turnlog.cli.output import note
 from turnlog.cli.transfer.conversation import Conversation, digest
 from turnlog.cli.transfer.destination import Destination, exact_values, literal
@@ -55,7 +55,9 @@ class SessionCopy:
         is_same: Callable[[Session], bool],
         origin: str | None,
         later_state: Mapping[str, Any] | None = None,
+        speakers: Sequence[str] = (),
     ) -> None:
+        self._speakers = speakers
         self._to, self._where, self._choices, self._is_same = to, where, choices, is_same
         self._id = server_id(choices[0].session_id)
         self._parent_id = choices[0].fields["parent_session_id"]
@@ -120,7 +122,15 @@ class SessionCopy:
             other = f"{found.id}-{digest(found.actor_id, found.origin)[:8]}"
             notice = f"The ID {shown(found.id)} is taken, so this one is {shown(other)}."
             choices.append(choice(other, notice))
-        return cls(to, label + found.where, choices, is_same, found.origin, found.state or None)
+        return cls(
+            to,
+            label + found.where,
+            choices,
+            is_same,
+            found.origin,
+            found.state or None,
+            found.speakers,
+        )
 
     def open(self) -> None:
         self._guarded(self._open)
@@ -183,9 +193,16 @@ class SessionCopy:
             self._continue()
         else:
             self._revision = created.revision
+            self._note_speakers(created)
             to.tally(to.added, "session")
             if choice.notice:
                 note(f"{self._where}: {choice.notice}")
+
+    def _note_speakers(self, session: Session) -> None:
+        client = self._to.client
+        for user_id in self._speakers:
+            session = client.run(note_speaker(client.steps, self._to.store, session, user_id))
+        self._speakers = ()
 
     def _catch_up(self) -> None:
         client, store = self._to.client, self._to.store
@@ -193,6 +210,7 @@ class SessionCopy:
         if not self._is_same(held) or held.item_count < self._count:
             raise _ClashError("is not imported, since a different session has this ID.")
         self._revision, self._held_compacted = held.revision, held.compacted_item_count
+        self._note_speakers(held)  # if that changes it, the next write catches up again
         self._held = islice(client.list_items(store, self._id), self._count, held.item_count)
 
     def _write(self, items: list[NewItem]) -> None:

@@ -16,7 +16,6 @@ from langgraph.checkpoint.serde.jsonplus import EXT_DELTA_SNAPSHOT, JsonPlusSeri
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from turnlog.adapters._common import shared_with
 from turnlog.adapters.langgraph import _records
 from turnlog.adapters.langgraph._callers import caller_of
 from turnlog.adapters.langgraph._changes import Place, checkpoint_change
@@ -29,7 +28,6 @@ from turnlog.cli.transfer.conversation import Conversation, Found, Unreadable, d
 from turnlog.cli.transfer.source import Source
 from turnlog.client import NewItem
 from turnlog.errors import shown
-from turnlog.wire import digests
 
 _READABLE = {"msgpack", "json"}
 
@@ -58,10 +56,14 @@ def read(source: Source) -> Iterator[Found]:
             yield Unreadable(where, cause)
             continue
         items, users = _items(database, thread_id, where), _users(database, thread_id, where)
-        owner, later = next(iter(users), None), list(map(digests.digest, users[1:]))
-        metadata = THREAD_METADATA | shared_with(later)
         yield Conversation(
-            where, thread_id, items, digest(first_id), actor_id=owner, metadata=metadata
+            where,
+            thread_id,
+            items,
+            digest(first_id),
+            actor_id=next(iter(users), None),
+            metadata=THREAD_METADATA,
+            speakers=users[1:],
         )
 
 
