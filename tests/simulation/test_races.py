@@ -170,6 +170,19 @@ def an_entrys_delete_is_resent_after_another_actor_took_its_id(scene):
 
 
 @race
+def an_entrys_delete_stalls_until_its_resend_has_freed_the_id_for_another_actor(scene):
+    def overtake():
+        scene.resend(first)
+        scene.send(put_entry("another"))
+
+    scene.send(put_entry("u"))
+    scene.wait(100)
+    scene.interrupt(SLOW, "before", "get", "e", overtake)
+    scene.send(first := DeleteEntry("e"), SLOW)
+    assert entries(scene) == [("another", "content")]
+
+
+@race
 def a_stores_create_is_resent_after_its_delete(scene):
     scene.send(DeleteStore())
     scene.resend(scene.store)
@@ -258,6 +271,18 @@ def a_pop_stalls_while_its_item_is_redacted_and_its_resend_lands(scene):
     scene.interrupt(SLOW, "before", "put_many", "l", overtake)
     scene.send(first := Pop("s"), SLOW)
     assert first.answered
+
+
+@race
+def a_block_is_sealed_between_two_attempts_at_a_large_redaction(scene):
+    scene.send(create())
+    scene.send(Update("s"))  # so that both attempts fall in one span of remembered commits
+    scene.send(append())
+    (session,) = scene.model.sessions.live()
+    seal = partial(scene.send, Append("s", data=(Random(0).randbytes(120),)))
+    scene.interrupt(SLOW, "before", "put_if", "h", seal)
+    place, data = session.place(session.items[0][0]), Random(1).randbytes(700)
+    assert scene.send(Redact("s", place=place, data=data), SLOW).answered
 
 
 @race

@@ -111,6 +111,7 @@ def _tail(stage: Stage, log: Log, edit: _Edit) -> list[Segment]:
 
 
 def _data_of(edits: dict[int, _Edit]) -> Iterator[bytes]:
+    yield b"patches"  # an earlier try may have written the same items as part of the tail
     for edit in edits.values():
         for segment in edit.segments:
             if segment.ordinal in edit.changed:

@@ -8,6 +8,7 @@
 | d#, a#, c#, f#, o#            | Directories: by store, actor, parent, source, copied actor  |
 | e#                            | Memory entry IDs                                            |
 | i#                            | Marks of what was imported                                  |
+| r#                            | The notice that a change of an entry was resent             |
 | x#                            | Erasure locks                                               |
 | u#                            | Shared state of format 1                                    |
 | t#, j#, audit#                | Tokens, jobs and the audit trail                            |
@@ -96,6 +97,10 @@ def entry_ids(namespace: str) -> str:
 
 def imports(uid: str) -> str:
     return f"i#{uid}"
+
+
+def resend_notice(commit_id: bytes) -> Key:
+    return Key(f"r#{commit_id.hex()}", "r")
 
 
 def store(kind: str, store_id: str) -> Key:

@@ -1,6 +1,5 @@
 """Creating, changing and deleting memory entries."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,7 +13,7 @@ from turnlog.core.auth.store_record import Level, Store, StoreRef
 from turnlog.core.base import keys, validation
 from turnlog.core.base.context import RequestContext
 from turnlog.core.base.expiry import Expiry
-from turnlog.core.memory import actor_memory, commits, id_claims, reading, versions
+from turnlog.core.memory import actor_memory, commits, id_claims, reading, resends, versions
 from turnlog.core.memory.actor_memory import ActorMemory
 from turnlog.core.memory.edit import Edit
 from turnlog.core.memory.records import (
@@ -32,14 +31,11 @@ from turnlog.errors import (
     AlreadyExistsError,
     InvalidError,
     NotFoundError,
-    OutcomeUnknownError,
     StaleRevisionError,
     shown,
 )
 
 T = TypeVar("T")
-
-_GENERATED = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 Mode = Literal["exclusive", "overwrite", "append"]
 
@@ -210,13 +206,7 @@ def _change(
         record = edit.live(entry_id)
         if record is None:
             raise reading.not_found(entry_id)
-        since = ctx.first_sent()
-        is_newer = since and record.order[0] >= keys.microseconds(since)
-        if is_newer and not _GENERATED.fullmatch(entry_id):
-            # The first try's commit record would lie with whichever actor had this ID then.
-            raise OutcomeUnknownError(
-                "The entry may be newer than the first try, so that try's outcome is unknown."
-            )
+        resends.check(ctx, edit.attempt, entry_id, record)
         return change(edit, record)
 
     named = target._replace(name=entry_id, missing=reading.not_found)
