@@ -85,7 +85,9 @@ class EntryIndex:
             ending = [record for record in self._indexed.values() if record.expire_time]
             self.changed.update(record.entry for record in ending if not record.is_live(now))
             self._next_expiry = _first_expiry([r for r in ending if r.is_live(now)])
-        added = [record for key in sorted(self.changed) if (record := memory.live(key, now))]
+        # To sort many keys would hold the interpreter's lock from every other request.
+        ordered = memory.records if memory.is_many(len(self.changed)) else sorted(self.changed)
+        added = [r for key in ordered if key in self.changed and (r := memory.live(key, now))]
         step: dict[EntryRecord, MemoryEntry] = {}
         removed, size = self.changed.difference(record.entry for record in added), 0
         for record, entry in zip(added, memory.entries(ctx, added), strict=True):
@@ -111,7 +113,8 @@ class EntryIndex:
             untried |= done
         self._sought -= done
         self._next_expiry = _first_expiry([*added], self._next_expiry)
-        self.changed, memory.index = self.changed - done, self
+        self.changed -= done
+        memory.index = self
 
 
 def _first_expiry(records: list[EntryRecord], other: datetime | None = None) -> datetime | None:
