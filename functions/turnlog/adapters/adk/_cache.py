@@ -12,7 +12,7 @@ from turnlog.adapters.adk._events import event_of
 from turnlog.client import Changes, Item, Operations, Session, Steps
 from turnlog.errors import NotFoundError
 
-_BYTES_PER_EVENT = 7000  # of Python's objects, beside the event's own text
+_BYTES_PER_EVENT = 4000  # of Python's objects, beside the event's own text
 
 
 class _Known:
@@ -31,13 +31,17 @@ class _Known:
             seen = self.item_ids[count:]
             if seen != ids[: len(seen)]:
                 return None
-            # An event's first parse goes to the caller, so a session read once is never copied.
-            for item in self._unparsed:
-                self._originals.add(event_of(item))
-            self._unparsed = new.items[len(seen) :]
+            added = new.items[len(seen) :]
+            # The first read's events go to the caller, so a session read once is never copied.
+            if not self.item_ids:
+                self._unparsed = added
+            else:
+                for item in self._unparsed + added:
+                    self._originals.add(event_of(item))
+                self._unparsed = []
             self.item_ids += ids[len(seen) :]
             self.cursor = new.cursor
-            self.size += sum(len(item.raw) + _BYTES_PER_EVENT for item in self._unparsed)
+            self.size += sum(len(item.raw) + _BYTES_PER_EVENT for item in added)
             return self._originals.copies() + [event_of(item) for item in self._unparsed]
 
 

@@ -46,6 +46,10 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not isfinite(value) else value
 
 
+# Parts that most events have with nothing in them, and that ADK makes again when it reads one.
+_BLANK = {key: each for key, each in fields_of(Event()).items() if isinstance(each, dict)}
+
+
 def time_of(timestamp: float) -> datetime:
     """ADK takes any number, such as one in milliseconds."""
     return datetime.fromtimestamp(min(max(timestamp, 0), _LATEST_TIME), UTC)
@@ -58,7 +62,7 @@ def item_of(fields: dict[str, Any]) -> NewItem:
         "author": fields["author"],
         "invocationId": fields["invocationId"],
         "timestamp": time.isoformat().replace("+00:00", "Z"),
-        "rawEvent": fields,
+        "rawEvent": {k: each for k, each in fields.items() if k not in _BLANK or each != _BLANK[k]},
     }
     return NewItem(data, event_time=time)
 
