@@ -2,10 +2,14 @@
 
 A node may edit a message in place, so one is known by its content. `marshal` gives that exactly,
 for plain values alone, in a fraction of pydantic's time. Its bytes never leave the process.
+A list is handled in passes that run inside `map`, and so spend no bytecode on each message.
 """
 
 import marshal
+from collections import deque
 from contextlib import suppress
+from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
@@ -13,29 +17,53 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from pydantic import BaseModel
 
-from turnlog.adapters.langgraph._values import Leaf
+Leaf = tuple[str, bytes]
 
 _KINDS = frozenset({AIMessage, HumanMessage, SystemMessage, ToolMessage})
 _VERSION = 2  # later ones mark shared objects, so equal values could differ
 _SLOTS = "__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__"
-_set_fields, _set_given, _set_extra, _set_private = (vars(BaseModel)[n].__set__ for n in _SLOTS)
+_SETTERS = [vars(BaseModel)[slot].__set__ for slot in _SLOTS]
+_fields_of, _extra_of = attrgetter("__dict__"), attrgetter("__pydantic_extra__")
 
 
 class Messages:
     """Those of one thread."""
 
     def __init__(self) -> None:
-        self.leaves: dict[bytes, tuple[type, Leaf]] = {}
-        self.contents: dict[Leaf, tuple[type, bytes, tuple[str, ...]]] = {}
+        self.leaves: dict[tuple[type, bytes], Leaf] = {}
+        self.contents: dict[Leaf, tuple[type, bytes, frozenset[str]]] = {}
 
     def through(self, serde: SerializerProtocol) -> SerializerProtocol:
         """What another serializer does with a message is its own affair."""
         return _Sparing(serde, self) if type(serde) is JsonPlusSerializer else serde
 
 
+def dump(serde: SerializerProtocol, value: Any) -> Leaf:
+    leaf = serde.dumps_typed(value)
+    return leaf if type(leaf[1]) is bytes else (leaf[0], bytes(leaf[1]))  # as for a bytearray
+
+
+def dump_all(serde: SerializerProtocol, values: list[Any]) -> list[Leaf]:
+    seen = serde.seen(values) if type(serde) is _Sparing else repeat(None)
+    return [leaf or dump(serde, value) for leaf, value in zip(seen, values, strict=False)]
+
+
+def load_all(serde: SerializerProtocol, leaves: list[Leaf]) -> list[Any]:
+    return serde.load_all(leaves) if type(serde) is _Sparing else [*map(serde.loads_typed, leaves)]
+
+
 class _Sparing(SerializerProtocol):
     def __init__(self, serde: SerializerProtocol, seen: Messages) -> None:
         self._serde, self._leaves, self._contents = serde, seen.leaves, seen.contents
+
+    def seen(self, values: list[Any]) -> list[Leaf | None]:
+        """The leaves that are known. One value of another sort leaves each to `dumps_typed`."""
+        kinds = list(map(type, values))
+        if _KINDS.issuperset(kinds) and not any(map(_extra_of, values)):
+            with suppress(ValueError):
+                contents = map(marshal.dumps, map(_fields_of, values), repeat(_VERSION))
+                return list(map(self._leaves.get, zip(kinds, contents, strict=True)))
+        return [None] * len(values)
 
     def dumps_typed(self, obj: Any) -> Leaf:
         if (kind := type(obj)) not in _KINDS or obj.__pydantic_extra__:
@@ -44,26 +72,37 @@ class _Sparing(SerializerProtocol):
             content = marshal.dumps(obj.__dict__, _VERSION)
         except ValueError:
             return self._serde.dumps_typed(obj)
-        if (known := self._leaves.get(content)) and known[0] is kind:
-            return known[1]
+        if known := self._leaves.get((kind, content)):
+            return known
         leaf = self._serde.dumps_typed(obj)
         if _exact(obj) == content:  # else it was edited meanwhile
-            self._leaves[content] = kind, leaf
+            self._leaves[kind, content] = leaf
         return leaf
 
     def loads_typed(self, data: Leaf) -> Any:
-        if known := self._contents.get(data):
-            message: Any = object.__new__(known[0])
-            _set_fields(message, marshal.loads(known[1]))
-            _set_given(message, set(known[2]))
-            _set_extra(message, {})
-            _set_private(message, None)
-            return message
         value = self._serde.loads_typed(data)
         if (kind := type(value)) in _KINDS and (content := _exact(value)):
-            self._contents[data] = kind, content, tuple(value.model_fields_set)
-            self._leaves[content] = kind, data
+            self._contents[data] = kind, content, frozenset(value.model_fields_set)
+            self._leaves[kind, content] = data
         return value
+
+    def load_all(self, leaves: list[Leaf]) -> list[Any]:
+        known = list(map(self._contents.get, leaves))
+        made: list[Any] = []
+        if any(known):
+            kinds, contents, given = zip(*filter(None, known), strict=True)
+            made += map(object.__new__, kinds)
+            slots = (
+                map(marshal.loads, contents),
+                map(set, given),
+                map(dict, repeat(())),
+                repeat(None),
+            )
+            for setter, values in zip(_SETTERS, slots, strict=True):
+                deque(map(setter, made, values), maxlen=0)
+        spared = iter(made)
+        pairs = zip(known, leaves, strict=True)
+        return [next(spared) if seen else self.loads_typed(leaf) for seen, leaf in pairs]
 
 
 def _exact(message: Any) -> bytes | None:

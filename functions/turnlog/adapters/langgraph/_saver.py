@@ -88,7 +88,8 @@ class TurnlogSaver(BaseCheckpointSaver[int]):
         """Each thread's newest first. With no `thread_id`, it reads every thread in reach."""
         given = (config or {}).get("configurable", {})
         named = given.get("thread_id")
-        thread_ids = self._threads.ids(self._actor(config)) if named is None else [str(named)]
+        actor_id = self._actor(caller_of(config))
+        thread_ids = self._threads.ids(actor_id) if named is None else [str(named)]
         found = (
             each
             for thread_id in thread_ids
@@ -109,14 +110,13 @@ class TurnlogSaver(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         parent, described = _place(config), get_checkpoint_metadata(config, metadata)
+        named = caller_of(config)
         with self._threads.using(parent.thread_id) as thread:
             serde = thread.messages.through(self._plain)
             change = checkpoint_change(serde, parent, checkpoint, described)
             # A delta channel is rebuilt from the ancestors, so a load would read them anyway.
-            thread.write(change, self._caller(config), may_start=not delta_channels(described))
-        return config_of(
-            parent._replace(checkpoint_id=checkpoint["id"]), caller_of(config).actor_id
-        )
+            thread.write(change, self._caller(named), may_start=not delta_channels(described))
+        return config_of(Place(*parent[:2], checkpoint["id"]), named.actor_id)
 
     def put_writes(
         self,
@@ -130,7 +130,7 @@ class TurnlogSaver(BaseCheckpointSaver[int]):
         with self._threads.using(at.thread_id) as thread:
             serde = thread.messages.through(self._plain)
             change = writes_change(serde, at, writes, task_id, task_path)
-            thread.write(change, self._caller(config), linger=True)
+            thread.write(change, self._caller(caller_of(config)), linger=True)
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -232,12 +232,11 @@ class TurnlogSaver(BaseCheckpointSaver[int]):
         """Whole items are encrypted, since equal values would not give equal ciphertexts."""
         return self.serde.serde if isinstance(self.serde, EncryptedSerializer) else self.serde
 
-    def _actor(self, config: RunnableConfig | None) -> str | None:
-        named = caller_of(config).actor_id
-        return self._actor_id if named is None else named
+    def _actor(self, named: Caller) -> str | None:
+        return self._actor_id if named.actor_id is None else named.actor_id
 
-    def _caller(self, config: RunnableConfig) -> Caller:
-        return caller_of(config)._replace(actor_id=self._actor(config), in_run=False)
+    def _caller(self, named: Caller) -> Caller:
+        return Caller(self._actor(named), named.user_id, title=named.title)
 
     def _view(
         self,
@@ -245,10 +244,11 @@ class TurnlogSaver(BaseCheckpointSaver[int]):
         config: RunnableConfig | None,
         suffices: Callable[[History], bool] | None = None,
     ) -> View:
+        named = caller_of(config)
         with self._threads.using(thread_id) as thread:
-            history, owner = thread.read(self._actor(config), suffices)
+            history, owner = thread.read(self._actor(named), suffices)
             serde = thread.messages.through(self._plain)
-        return View(serde, thread_id, history, caller_of(config).actor_id, owner)
+        return View(serde, thread_id, history, named.actor_id, owner)
 
     def _rewrite(self, thread_ids: Iterable[str], plan: Callable[[View], Record | None]) -> None:
         def planned(thread_id: str, history: History) -> Record | None:

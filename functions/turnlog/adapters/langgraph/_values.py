@@ -4,22 +4,24 @@ Lists, dicts and long strings are taken apart, and the graph's serializer handle
 list that grew, or lost or changed an element, adds only that element and a few short branches.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from enum import IntEnum
 from itertools import chain, count
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.types import Send
+
+from turnlog.adapters.langgraph._messages import Leaf, dump, dump_all, load_all
 
 _MAX_DEPTH = 6
 _PIECE = 512  # characters of a long string, or numbers of a long list
 _FEW = 32  # short values that are cheaper to store again than to refer to
 _SHORT_TEXT = 64
 _MAX_GROUP = 32
+_SCALARS = frozenset({type(None), bool, int, float})
 
 
 class Kind(IntEnum):
@@ -39,7 +41,6 @@ class Split(NamedTuple):
     parts: "list[Tree]"
 
 
-Leaf = tuple[str, bytes]
 Branch = tuple[int, tuple[int, ...]]
 Node = Leaf | Branch
 Tree = Leaf | Split
@@ -51,11 +52,11 @@ def split(serde: SerializerProtocol, value: Any, depth: int = _MAX_DEPTH) -> Tre
 
     def pieces(kind: Kind) -> Split:
         starts = range(0, len(value), _PIECE)
-        return Split(kind, [_leaf(serde, value[at : at + _PIECE]) for at in starts])
+        return Split(kind, [dump(serde, value[at : at + _PIECE]) for at in starts])
 
     form = type(value)
-    if not depth or _weight(value, _MAX_DEPTH) <= _FEW:
-        return _leaf(serde, value)
+    if not depth or _is_short(value):
+        return dump(serde, value)
     if form in (list, dict):  # the next step's node may be changing it in place
         value = value.copy()
     if form is list:
@@ -71,9 +72,9 @@ def split(serde: SerializerProtocol, value: Any, depth: int = _MAX_DEPTH) -> Tre
     if form is Send:  # its argument often holds the whole state
         return Split(
             Kind.SEND,
-            [_leaf(serde, _without_argument(value)), split(serde, value.arg, depth - 1)],
+            [dump(serde, _without_argument(value)), split(serde, value.arg, depth - 1)],
         )
-    return _leaf(serde, value)
+    return dump(serde, value)
 
 
 def split_elements(
@@ -81,10 +82,8 @@ def split_elements(
 ) -> list[Tree]:
     """A list's elements stay whole, since most are messages that never change."""
     if Send not in map(type, values):
-        leaves: list[Tree] = list(map(serde.dumps_typed, values))
-        if {*map(type, map(itemgetter(1), leaves))} == {bytes}:
-            return leaves
-    return [split(serde, v, depth - 1) if type(v) is Send else _leaf(serde, v) for v in values]
+        return [*dump_all(serde, values)]
+    return [split(serde, v, depth - 1) if type(v) is Send else dump(serde, v) for v in values]
 
 
 def is_private(value: object, name: str) -> bool:
@@ -93,26 +92,24 @@ def is_private(value: object, name: str) -> bool:
     return form.__name__ == name and form.__module__.startswith("langgraph.")
 
 
-def _leaf(serde: SerializerProtocol, value: Any) -> Leaf:
-    leaf = serde.dumps_typed(value)
-    return leaf if type(leaf[1]) is bytes else (leaf[0], bytes(leaf[1]))  # as for a bytearray
-
-
 def _without_argument(send: Send) -> Send:
     bare = copy(send)
     bare.arg = None
     return bare
 
 
-def _weight(value: Any, depth: int) -> int:
-    """The number of short values in a value, if that is at most `_FEW`."""
-    form = type(value)
-    if value is None or form in (bool, int, float) or (form is str and len(value) <= _SHORT_TEXT):
-        return 1
-    if form not in (list, dict) or len(value) > _FEW or not depth:
-        return _FEW + 1
-    parts = list(value.values() if form is dict else value)  # at a stroke, as in `split`
-    return 1 + sum(_weight(each, depth - 1) for each in parts)
+def _is_short(value: Any) -> bool:
+    """Whether it holds at most `_FEW` values, all of them short."""
+    found = [value]
+    for each in found:
+        form = type(each)
+        if form is dict or form is list:
+            found += each.values() if form is dict else each  # at a stroke, as in `split`
+            if len(found) > _FEW:
+                return False
+        elif form not in _SCALARS and not (form is str and len(each) <= _SHORT_TEXT):
+            return False
+    return True
 
 
 class Nodes:
@@ -159,12 +156,10 @@ class Nodes:
     def place(self, tree: Tree) -> int:
         if not isinstance(tree, Split):
             return self.add(tree)
-        known: dict[Any, int] = self._numbers
-        numbers = [
-            (type(each) is tuple and known.get(each)) or self.place(each) for each in tree[1]
-        ]
+        known: Callable[[Any], int | None] = self._numbers.get
+        numbers = [(type(each) is tuple and known(each)) or self.place(each) for each in tree.parts]
         while len(numbers) > 8:
-            numbers = [self.add((Kind.GROUP, group)) for group in _groups(numbers)]
+            numbers = [known(group) or self.add(group) for group in _groups(numbers)]
         return self.add((tree.kind, tuple(numbers)))
 
     def tree(self, number: int) -> Tree:
@@ -175,8 +170,9 @@ class Nodes:
         return Split(Kind(node[0]), self._parts(node[1], []))
 
     def _parts(self, numbers: tuple[int, ...], found: list[Tree]) -> list[Tree]:
+        nodes, first = self.all, self._first
         for number in numbers:
-            node: Any = self.all[number - self._first]
+            node: Any = nodes[number - first]
             if type(node[1]) is bytes:
                 found.append(node)
             elif node[0] == Kind.GROUP:
@@ -186,13 +182,16 @@ class Nodes:
         return found
 
 
-def _groups(numbers: list[int]) -> Iterator[tuple[int, ...]]:
+def _groups(numbers: list[int]) -> Iterator[Branch]:
     """Groups end where their content says, so that a change leaves the other groups alone."""
-    start = 0
-    for end, number in enumerate(numbers, 1):
-        at_boundary = (number * 0x9E3779B1) & 0xFFFFFFFF < 2**32 // 6
-        if (at_boundary and end - start > 1) or end - start == _MAX_GROUP or end == len(numbers):
-            yield tuple(numbers[start:end])
+    whole, start, kind = tuple(numbers), 0, Kind.GROUP
+    ends = [at for at, n in enumerate(whole, 1) if n * 0x9E3779B1 & 0xFFFFFFFF < 2**32 // 6]
+    for end in (*ends, len(whole)):
+        while end - start > _MAX_GROUP:
+            yield kind, whole[start : start + _MAX_GROUP]
+            start += _MAX_GROUP
+        if end - start > 1 or start < end == len(whole):
+            yield kind, whole[start:end]
             start = end
 
 
@@ -200,8 +199,8 @@ def join(serde: SerializerProtocol, tree: Tree) -> Any:
     """A new object for the value, which the caller may change."""
     if not isinstance(tree, Split):
         return serde.loads_typed(tree)
-    load = serde.loads_typed
-    parts = [join(serde, each) if isinstance(each, Split) else load(each) for each in tree.parts]
+    parts: list[Any] = tree.parts
+    parts = [join(serde, p) for p in parts] if Split in map(type, parts) else load_all(serde, parts)
     match tree.kind:
         case Kind.DICT:
             return dict(zip(parts[::2], parts[1::2], strict=True))
