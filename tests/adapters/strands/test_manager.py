@@ -49,6 +49,24 @@ async def test_a_turn_costs_the_same_at_any_length(sqlite_server, client, window
     assert client.get_session("chats", "chat").item_count == 400
 
 
+def test_a_context_that_is_known_to_be_whole_loads_in_one_request(client):
+    def restarted():
+        manager = TurnlogSessionManager("chat", store="chats", client=client)
+        return make(manager, conversation_manager=SlidingWindowConversationManager(4))
+
+    say(restarted(), "One")
+    say(restarted(), "Two")
+    client.transport.requests.clear()
+    agent = restarted()
+    assert len(client.transport.requests) == 1
+
+    say(agent, "Three")
+    assert len(agent.messages) == 4
+    assert restarted().messages == restarted().messages == agent.messages
+    client.delete_session("chats", "chat")
+    assert restarted().messages == []
+
+
 def test_a_summary_is_restored_and_the_messages_stay_stored(client, restarted):
     def summarizing():
         manager = SummarizingConversationManager(0.5, preserve_recent_messages=2)

@@ -1,10 +1,14 @@
 """Strands' values as strict JSON: bytes as Strands spells them, and NaN and Infinity likewise."""
 
+import marshal
 from base64 import b64decode, b64encode
 from math import isfinite
 from typing import Any
 
+import msgspec
+
 _BYTES, _FLOAT = "__bytes_encoded__", "__float_encoded__"
+_IN_BOTH = b"_encoded__"
 
 
 def encoded(value: Any) -> Any:
@@ -29,6 +33,13 @@ def decoded(value: Any) -> Any:
     if value.get(_FLOAT) is True and value.get("data") in ("nan", "inf", "-inf"):
         return float(value["data"])
     return {key: decoded(each) for key, each in value.items()}
+
+
+def decoded_with_copy(value: Any) -> tuple[Any, Any]:
+    """Most values hold nothing encoded, and those are searched and copied in C."""
+    if _IN_BOTH in marshal.dumps(value):
+        return (live := decoded(value)), copied(live)
+    return value, msgspec.to_builtins(value)
 
 
 def copied(value: Any) -> Any:

@@ -70,6 +70,13 @@ def message_of(item: dict[str, Any]) -> Message:
     return message
 
 
+def held_of(position: int, item: dict[str, Any]) -> Held:
+    """The item is used up."""
+    item.pop("agent_id", None)
+    item.pop("revised", None)
+    return Held(position, *_values.decoded_with_copy(item))
+
+
 def is_of(value: Any, agent_id: str) -> bool:
     return type(value) is dict and value.get("agent_id") == agent_id and "content" in value
 

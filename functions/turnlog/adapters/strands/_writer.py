@@ -2,18 +2,22 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from strands.types.content import Message
 from strands.types.exceptions import SessionException
 
 from turnlog.adapters import _common
+from turnlog.adapters._known import Known
 from turnlog.adapters.strands import _values, _window
 from turnlog.adapters.strands._window import Held, Window
 from turnlog.client import Operations, Session, Steps
 from turnlog.errors import NotFoundError, StaleRevisionError, shown
 
 _WINDOW = "window"
+# Agents whose context began with the session when last read: no need to ask first where it begins.
+_read_whole = Known[bool](10_000, lambda _: 1)
 
 
 class Writer:
@@ -42,10 +46,14 @@ class Writer:
 
     def load_messages(self, *, whole: bool) -> Steps[tuple[list[Message], list[Message]]]:
         """The agent's context, and all that was said in what had to be read, or in the `whole`."""
-        yield from self.load_fields()
-        if self._session is None:
-            return [], []
-        start = 0 if whole else Window.load(self.fields.get(_WINDOW)).start
+        read = partial(self._load_messages, whole)
+        return (yield from _common.if_found(self._api, self._where[0], read)) or ([], [])
+
+    def _load_messages(self, whole: bool) -> Steps[tuple[list[Message], list[Message]]]:
+        start, name = 0, str(hash((self._where, self._prefix)))
+        if not (whole or _read_whole.take(name)):
+            self._adopt((yield from self._api.get_session(*self._where, with_state=True)))
+            start = Window.load(self.fields.get(_WINDOW)).start
         while True:
             last = max(self._count - start, 1) if start else None
             found = yield from self._api.history(*self._where, last=last, with_state=True)
@@ -57,17 +65,18 @@ class Writer:
             if not first or (first <= window.start and window.fits(items)):
                 break
             start = 0
+        if not window.start:
+            _read_whole.put(name, True)
         self._cursor = found.cursor, self._count
         if items:
             self._end = max(items) + 1
             self._last_id = items[self._end - 1].get("tracking_id", "")
         used = (window if window.fits(items) else Window()).positions(items)
-        messages = [_window.message_of(items[at]) for at in used]
-        self._held = list(map(Held, used, messages, _values.copied(messages)))
         said = [
             _window.message_of(each) for each in items.values() if whole and not each.get("revised")
         ]
-        return messages, said
+        self._held = [_window.held_of(at, items[at]) for at in used]
+        return [each.live for each in self._held], said
 
     def save(
         self,
