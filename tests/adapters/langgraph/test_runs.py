@@ -70,6 +70,19 @@ def test_a_message_edited_in_place_is_stored_as_edited(new_saver):
     assert texts(graph()) == ["a!!", "ok", "b", "ok"]
 
 
+def test_no_edit_of_a_loaded_message_reaches_another_load(saver):
+    graph = chat(saver)
+    usual = AIMessage("a", id="1", response_metadata={"n": [1]})
+    unusual = AIMessage("b", id="2", own_field=2)
+    for sent in ([usual], [unusual]):
+        graph.update_state(thread(), {"messages": sent})
+    for _ in range(3):
+        loaded = graph.get_state(thread()).values["messages"]
+        assert loaded == [usual, unusual]
+        loaded[0].response_metadata["n"].append(2)
+        loaded[0].added = loaded[0].content = loaded[1].own_field = "edited"
+
+
 async def test_an_interrupt_in_a_subgraph_resumes_after_a_restart(new_saver):
     def ask(state):
         return {"messages": [AIMessage(f"{interrupt('sure?')} {interrupt('really?')}")]}

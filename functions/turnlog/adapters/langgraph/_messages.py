@@ -7,11 +7,13 @@ A list is handled in passes that run inside `map`, and so spend no bytecode on e
 
 import marshal
 from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import repeat
 from operator import attrgetter
 from typing import Any
 
+import msgspec
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -31,7 +33,7 @@ class Messages:
 
     def __init__(self) -> None:
         self.leaves: dict[tuple[type, bytes], Leaf] = {}
-        self.contents: dict[Leaf, tuple[type, bytes, frozenset[str]]] = {}
+        self.contents: dict[Leaf, tuple[type, dict[str, Any], frozenset[str]]] = {}
 
     def through(self, serde: SerializerProtocol) -> SerializerProtocol:
         """What another serializer does with a message is its own affair."""
@@ -82,7 +84,7 @@ class _Sparing(SerializerProtocol):
     def loads_typed(self, data: Leaf) -> Any:
         value = self._serde.loads_typed(data)
         if (kind := type(value)) in _KINDS and (content := _exact(value)):
-            self._contents[data] = kind, content, frozenset(value.model_fields_set)
+            self._contents[data] = kind, _copied(value.__dict__), frozenset(value.model_fields_set)
             self._leaves[kind, content] = data
         return value
 
@@ -90,14 +92,10 @@ class _Sparing(SerializerProtocol):
         known = list(map(self._contents.get, leaves))
         made: list[Any] = []
         if any(known):
-            kinds, contents, given = zip(*filter(None, known), strict=True)
+            kinds, fields, given = zip(*filter(None, known), strict=True)
             made += map(object.__new__, kinds)
-            slots = (
-                map(marshal.loads, contents),
-                map(set, given),
-                map(dict, repeat(())),
-                repeat(None),
-            )
+            slots: list[Iterable[Any]] = [_copied(fields), map(set, given)]
+            slots += [{} for _ in made], repeat(None)
             for setter, values in zip(_SETTERS, slots, strict=True):
                 deque(map(setter, made, values), maxlen=0)
         spared = iter(made)
@@ -105,11 +103,17 @@ class _Sparing(SerializerProtocol):
         return [next(spared) if seen else self.loads_typed(leaf) for seen, leaf in pairs]
 
 
+def _copied(fields: Any) -> Any:
+    """A deep copy made in C, which shares the strings."""
+    return msgspec.to_builtins(fields, builtin_types=[bytes])
+
+
 def _exact(message: Any) -> bytes | None:
-    """None unless it comes back the same: `marshal` takes an array for bytes."""
+    """None unless it holds plain values alone: `marshal` takes an array for bytes."""
+    if message.__pydantic_extra__ or message.__pydantic_private__:
+        return None
     with suppress(ValueError, TypeError):
-        content = marshal.dumps(message.__dict__, _VERSION)
-        is_bare = not (message.__pydantic_extra__ or message.__pydantic_private__)
-        if is_bare and marshal.loads(content) == message.__dict__:
+        content = marshal.dumps(fields := message.__dict__, _VERSION)
+        if marshal.loads(content) == fields and marshal.dumps(_copied(fields), _VERSION) == content:
             return content
     return None

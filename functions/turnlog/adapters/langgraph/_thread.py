@@ -6,7 +6,7 @@ Records name earlier nodes by number, so each is written on the revision that it
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -76,11 +76,12 @@ class Thread:
         if linger:
             with self._lock:  # the next checkpoint waits for the one that is being sent
                 pass
-            if wait([done], _LINGER_SECONDS).done:
-                return done.result()
-        with self._lock:
-            if not done.done():
-                self._send_waiting(caller)
+            with suppress(TimeoutError):
+                done.exception(_LINGER_SECONDS)
+        if not done.done():
+            with self._lock:
+                if not done.done():
+                    self._send_waiting(caller)
         return done.result()
 
     def rewrite(self, plan: Callable[[History], Record | None], actor_id: str | None) -> None:
