@@ -569,6 +569,20 @@ def a_transfer_stalls_until_its_new_owners_erasure_is_over(scene):
 
 
 @race
+def a_session_is_used_and_popped_while_its_erasure_waits_for_the_sweeper(scene):
+    scene.send(create())
+    scene.send(Append("s", data=(b"TEXT1;",)))
+    scene.wait(31)
+    scene.interrupt(EXACT, "after", "put_many", "audit", scene.crash)
+    scene.send(Erase("u"))
+    scene.wait(1)
+    scene.send(Append("s", data=(b"TEXT2;",)))
+    scene.back_up()
+    scene.wait(31)
+    assert scene.send(Pop("s")).answered
+
+
+@race
 def a_second_transfer_replaces_a_copy_that_has_expired(scene):
     scene.send(put_entry(DEFAULT_ACTOR))
     scene.interrupt(SLOW, "after", "put_if", "h", scene.crash, skip=1)

@@ -83,6 +83,7 @@ def _replay(
     removals: dict[object, Record] = {}  # of an actor or an entry, by store and digest
     transfers: defaultdict[str | None, list[Record]] = defaultdict(list)
     erased: defaultdict[object, list[datetime]] = defaultdict(list)
+    unfinished: list[tuple[Record, Replay]] = []
     wanted = set(chosen)
     for record in trail:
         if record.action in _TRANSFERS and record.outcome != "refused":
@@ -113,11 +114,17 @@ def _replay(
             record.time - time <= CLOCK_SKEW for time in erased[record.store, record.actor]
         ):
             replay.name_transferred()
-        yield Outcome(record, replay.changed, tuple(sorted(replay.kept)))
+        if replay.outlived:
+            unfinished.append((record, replay))
+        else:
+            yield Outcome(record, replay.changed, tuple(sorted(replay.kept)))
     for records in by_session.values():
         replay = Replay(service, records[-1])
         replay.change_items(records, known)
         yield from (Outcome(record, replay.changed) for record in records)
+    for record, replay in unfinished:
+        replay.drop_older_items()
+        yield Outcome(record, replay.changed, tuple(sorted(replay.kept)))
 
 
 def _held_by_another(

@@ -33,6 +33,7 @@ class Replay:
         self.changed = False
         self.kept: set[str] = set()
         self.spared: dict[str | None, datetime] = {}  # when each was transferred, by its digest
+        self.outlived: list[Head] = []  # sessions that stay, for `drop_older_items`
         self.escaped: set[str | None] = set()  # incarnations, which are spared too
 
     def ctx(self) -> RequestContext:
@@ -99,6 +100,12 @@ class Replay:
             ]
             ref, target = SessionRef(store.ref, head.session_id), target_of(head)
             self.changed = items.replay(self.service, ref, target, records)
+
+    def drop_older_items(self) -> None:
+        """Call it last: it renumbers the items that stay, which other records name."""
+        for target in map(target_of, self.outlived):
+            with suppress(NotFoundError):
+                self.changed |= items.drop(self.ctx(), target, lambda item: item.time <= self.time)
 
     def _session(self, store: Store) -> Head | None:
         head = heads.read(self.ctx(), keys.head_id(store.uid, self.record.subject or ""))
@@ -226,7 +233,7 @@ class Replay:
         for head in reversed(family):
             with suppress(NotFoundError):
                 if not (self._is_untouched(head) and self._deleted(store, head)):
-                    self._drop_older_items(head)
+                    self.outlived.append(head)
                     self.kept.add(f"{store.ref.name}/sessions/{head.session_id}")
 
     def _deleted(self, store: Store, head: Head) -> bool:
@@ -236,10 +243,6 @@ class Replay:
             return False
         self.changed = True
         return True
-
-    def _drop_older_items(self, head: Head) -> None:
-        target = target_of(head)
-        self.changed |= items.drop(self.ctx(), target, lambda item: item.time <= self.time)
 
     def _remove_version(self, store: Store, entry: MemoryEntry) -> None:
         """A session's entry stays, emptied, or it could be taken from that session again."""
