@@ -14,6 +14,7 @@ from tests.simulation.memory_model import DeleteEntry, EntryRequest
 from tests.simulation.network import Connection
 from tests.simulation.scheduler import ProcessRuntime
 from tests.simulation.session_changes import Change, Delete
+from tests.simulation.shared_model import PREFIXES
 from tests.simulation.storage import Storage
 from tests.simulation.store_requests import STORE_REF, DeleteStore, Erase
 from tests.simulation.transfers import Transfer, TransferEntry
@@ -146,14 +147,15 @@ class Backup:
         if isinstance(request, Delete):
             ended = {each for each, by in model.sessions.deleted_by.items() if by is request}
             return {fact for fact in held if fact.holder in ended}
-        owners, removed = [keys.digest(APP_OWNER)], set()
+        owners, removed, unset = [keys.digest(APP_OWNER)], set(), _unset_by(request)
         if not isinstance(request, Change):
             owners.append(keys.digest(getattr(request, "actor_id", None) or ""))
         elif request.effect and not isinstance(request, Transfer):
             before, after = request.effect
             owners += after.head.incarnation, keys.digest(after.actor_id)
             removed = {fact for fact in _of(before) - _of(after) if fact.kind == "item"}
-        unset = _unset_by(request)
+            # An own key that was gone already is left to the record of whoever removed it.
+            unset = {k for k in unset if k.startswith(PREFIXES) or (before and k in before.state)}
         return {f for f in held if f in removed or (f.holder in owners and f.key in unset)}
 
     def _erased_by(self, request):
