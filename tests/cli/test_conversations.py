@@ -68,6 +68,13 @@ def test_a_thread_is_shown_and_exported_in_words(run, client):
     assert "> a  \n> \\# \\<img\\>\n" in document
 
 
+def test_a_graphs_large_state_is_whole_in_the_document(run, client):
+    notes = " ".join(map(str, range(9000)))
+    graph = langgraph.Desk(TurnlogSaver(store="graphs", client=client)).graph
+    graph.update_state(langgraph.CONFIG, {"notes": notes}, "tools")
+    assert notes in run("actor", "export", "ann", "--markdown").out
+
+
 def test_compacted_turns_survive_an_export_and_import(run, client, tmp_path):
     filled(client, map(turn, range(4)))
     compact(client, SUMMARY, turn(3))

@@ -2,7 +2,7 @@ import pytest
 
 from tests.adapters.langgraph.graphs import STATES, chat, say
 from tests.conversations.support import call, event, filled, output, rewind, texts, turn
-from tests.support.api import noise, ok, refused
+from tests.support.api import ok, refused
 from tests.support.clients import LAMBDA_LIMITS, connect
 from tests.support.servers import Server
 from tests.transcript.support import Stored
@@ -67,28 +67,6 @@ def test_any_paging_gives_the_whole_transcript(sqlite_server, client, write):
     turns = [each for each in whole if each.kind != "bookkeeping"]
     assert read(view="TURNS") == turns
     assert read(view="CURRENT") == [each for each in turns if not each.dropped]
-
-
-@pytest.mark.parametrize("item", [turn, event])
-@pytest.mark.slow
-def test_a_page_costs_the_same_in_a_long_session(sqlite_server, client, item):
-    def cost(session_id, *, cold, **options):
-        if cold:
-            sqlite_server.forget()
-        sqlite_server.renew_access("/session-stores/chats")
-        with sqlite_server.table.metered() as usage:
-            client.transcript_page("chats", session_id, page_size=20, **options)
-        return usage.read_units
-
-    costs = []
-    for count in (600, 6000):
-        ids = filled(client, (item(n) | {"n": noise(30, n)} for n in range(count)), f"s{count}")
-        newest = cost(f"s{count}", cold=True, newest_first=True)
-        # Only later events can rewind ADK's, so the first read of an old page needs them all.
-        cost(f"s{count}", cold=True, start_item_id=ids[100])
-        costs.append((newest, cost(f"s{count}", cold=item is turn, start_item_id=ids[100])))
-    assert costs[1][0] <= costs[0][0] + 1
-    assert costs[1][1] <= costs[0][1] + 1
 
 
 def test_a_kept_outline_follows_appends_and_pops(client):

@@ -330,11 +330,38 @@ def test_only_the_graph_can_add_a_message(saver, stored):
         stored.add("user", "zwei")
 
 
-def test_a_thread_has_to_be_read_from_its_start(saver, stored):
+def test_a_thread_cannot_be_read_without_its_earlier_items(saver, stored):
     Desk(saver).say("eins")
     outline = transcript.Outline(from_start=False)
     assert said(outline.extend(stored.items[-1:])) == []
-    assert outline.needs == "all"
+    assert (outline.needs, outline.sure_from) == ("all", None)
+
+
+def test_large_state_is_whole_and_then_shows_what_it_gained(saver, stored):
+    class State(STATES["plain"]):
+        text: str
+        rows: list
+        files: dict
+
+    graph = (
+        StateGraph(State)
+        .add_node("n", lambda _: {})
+        .add_edge(START, "n")
+        .compile(checkpointer=saver)
+    )
+    rows = [f"row {n} " * 20 for n in range(200)]
+    first = {"text": "".join(rows)[:20_480], "rows": rows, "files": {"a": rows, "b": "x"}}
+    graph.update_state(CONFIG, first, "n")
+    more = {"text": first["text"] + "!", "rows": [*rows, "new"], "files": {"a": rows, "b": "y"}}
+    graph.update_state(CONFIG, more, "n")
+    assert [each.state for each in stored.messages if each.state] == [
+        first,
+        {
+            "text": "(begins as before) !",
+            "rows": ["(the first 200 as before)", "new"],
+            "files": {"a": "(as before)", "b": "y"},
+        },
+    ]
 
 
 def test_an_encrypted_thread_says_so(client, stored):

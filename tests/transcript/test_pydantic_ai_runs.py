@@ -2,9 +2,15 @@
 
 import pytest
 from pydantic_ai.conversation_store import ConversationConflict
+from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import BinaryContent, ModelMessagesTypeAdapter
+from pydantic_ai.models.anthropic import AnthropicModel
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
+from pydantic_ai.providers.openai import OpenAIProvider
 
 from tests.adapters.pydantic_ai.agents import agent, turn
+from tests.transcript.providers import Provider, check_anthropic, check_chat, check_responses
 from tests.transcript.support import CARD, MARK, NOW, Stored, dropped, read, said
 from turnlog import transcript
 from turnlog.adapters.pydantic_ai import TurnlogConversationStore
@@ -66,6 +72,30 @@ async def test_redacted_text_is_gone_and_an_approval_still_waits(chats, stored):
     approved = loaded.deferred_tool_requests.build_results(approve_all=True)
     done = await turn(chats, None, deferred_tool_results=approved)
     assert done.all_messages()[-2].parts[0].content == f"Refunded {MARK}"
+
+
+@pytest.mark.parametrize("whole_items", [False, True])
+@pytest.mark.parametrize(
+    ("model", "provider", "check"),
+    [
+        (OpenAIChatModel, OpenAIProvider, lambda sent: check_chat(sent["messages"])),
+        (OpenAIResponsesModel, OpenAIProvider, lambda sent: check_responses(sent["input"])),
+        (AnthropicModel, AnthropicProvider, lambda sent: check_anthropic(sent["messages"])),
+    ],
+)
+async def test_providers_take_what_is_sent_after_a_redaction(
+    chats, stored, model, provider, check, whole_items
+):
+    for item in stored.items if whole_items else ():
+        stored.redact_item(item.id)
+    stored.redact_text(CARD)
+    with Provider() as server, pytest.raises(ModelHTTPError):
+        await turn(
+            chats, "Again", model=model("m", provider=provider(api_key="k", base_url=server.url))
+        )
+    (sent,) = server.requests
+    check(sent)
+    assert (CARD in str(sent), MARK in str(sent), "find" in str(sent)) == (False, True, True)
 
 
 @pytest.mark.parametrize("text", ["20", "0", "find", "user", "request", "kind", "image", "usage"])

@@ -169,7 +169,7 @@ def test_a_thread_whose_few_bytes_stand_for_a_huge_list_is_read():
     nodes = [["null", ""], *([0, [n] * 8] for n in range(30)), [1, [30]], [3, [30]]]
     saved = ["", "1", None, 0, 0, {"messages": 31, "notes": 32}]
     items = items_of({"langgraph": "plain", "nodes": nodes, "checkpoints": [saved]})
-    assert [each.kind for each in transcript.read(items)] == ["state"]
+    assert [(each.kind, each.shortened) for each in transcript.read(items)] == [("state", True)]
     assert transcript.redact_text(items, CARD).encrypted == ["0"]
 
 

@@ -2,8 +2,12 @@
 
 import pytest
 from strands.agent.conversation_manager import SlidingWindowConversationManager
+from strands.models.anthropic import AnthropicModel
+from strands.models.bedrock import BedrockModel
+from strands.models.openai import OpenAIModel
 
 from tests.adapters.strands.agents import approving, make, say
+from tests.transcript.providers import check_anthropic, check_bedrock, check_chat
 from tests.transcript.support import CARD, MARK, NOW, Stored, items_of, said
 from turnlog import transcript
 from turnlog.adapters.strands import TurnlogSessionManager
@@ -56,6 +60,23 @@ def test_redacted_text_is_gone_and_an_interrupt_still_waits(agent, stored):
     assert say(resumed := agent(), approving(paused)) == "Seen 9"
     assert resumed.messages[1]["content"][0] == {"text": f"About {MARK}"}
     assert f"Yes: {MARK}" in str(resumed.messages[-2])
+
+
+@pytest.mark.parametrize("whole_items", [False, True])
+def test_providers_take_what_is_sent_after_a_redaction(agent, stored, whole_items):
+    for item in stored.items if whole_items else ():
+        stored.redact_item(item.id)
+    stored.redact_text(CARD)
+    resumed = agent()
+    assert say(resumed, "Again") == "Seen 7"
+
+    sent, unused = resumed.model.sent, {"api_key": "k", "base_url": "http://127.0.0.1:9"}
+    assert (CARD in str(sent), MARK in str(sent), "toolUse" in str(sent)) == (False, True, True)
+    check_chat(OpenAIModel.format_request_messages(sent))
+    anthropic = AnthropicModel(client_args=unused, model_id="m", max_tokens=9)
+    check_anthropic(anthropic.format_request(sent)["messages"])
+    bedrock = BedrockModel(model_id="m", region_name="us-east-1", endpoint_url=unused["base_url"])
+    check_bedrock(bedrock.format_request(sent))
 
 
 @pytest.mark.parametrize("text", ["4", "find", "user", "text", "png", "desk", "Window", "count"])

@@ -99,6 +99,11 @@ class Log(codec.Record, frozen=True, gc=False, omit_defaults=True):
     def prefix(self) -> str:
         return f"L{self.home}/"
 
+    @property
+    def marks_key(self) -> Key:
+        """Of the one row that a reader may add: what it learnt from all the items, with no text."""
+        return Key(partition(self.incarnation), f"L{self.home}/m")
+
     def blob_prefix(self, name: str) -> str:
         return f"L{self.home}/x{name}"
 

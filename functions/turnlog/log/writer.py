@@ -158,8 +158,8 @@ def trim(io: TableIO, log: Log, version: int, block: int, is_patched: bool = Fal
     if is_patched or block >= log.blocks:
         # A block cut from `version` itself may be about to be committed, and is up to date.
         io.delete_if(log.block_key(block, copy=False), NotAbove(version_tag(version - 1)))
-    if is_patched or block >= log.copied:
-        io.delete_many([log.block_key(block, copy=True)])
+    copies = [log.block_key(block, copy=True)] if is_patched or block >= log.copied else []
+    io.delete_many([*copies, log.marks_key])  # which a change to any block voids
 
 
 def fits_inline(segments: list[Segment]) -> bool:

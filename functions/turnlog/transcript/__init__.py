@@ -5,6 +5,7 @@ and one of an unknown shape is shown as JSON.
 
 Reading
     `read` gives a whole session's messages. `Outline` gives any page, and says what to feed it.
+    With `Marks` and `Earlier`, that is only the items around the page.
     `first_message`, `usage` and `unpaired` sum a session up.
 
 Changing
@@ -18,6 +19,8 @@ Of a LangGraph thread it shows the outermost graph, with one list of messages: t
 """
 
 from turnlog.transcript._continuing import closing_items, fork_point, new_message, pop_count
+from turnlog.transcript._earlier import Earlier
+from turnlog.transcript._marks import Marks
 from turnlog.transcript._model import (
     Format,
     Item,
@@ -36,8 +39,10 @@ from turnlog.transcript.redaction.edits import MARK
 
 __all__ = [
     "MARK",
+    "Earlier",
     "Format",
     "Item",
+    "Marks",
     "Media",
     "Message",
     "NewItem",

@@ -13,6 +13,9 @@ class Chain(Generic[K]):
     def __contains__(self, key: object) -> bool:
         return key in self._path
 
+    def __len__(self) -> int:
+        return len(self._path)
+
     @property
     def tip(self) -> K | None:
         return next(reversed(self._path), None)

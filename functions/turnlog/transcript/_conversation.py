@@ -73,12 +73,12 @@ class Conversation:
         self._chain: Chain[Link] = Chain()
         self._ids: set[str] = set()
 
-    def move_to(self, version: Link | None) -> bool:
-        """Makes it the current one, and says whether any link was lost by that."""
+    def move_to(self, version: Link | None) -> list[int]:
+        """Makes it the current one. If any link is lost by that, says at which positions."""
         left, joined = self._chain.move_to(version)
         self.current.difference_update(link.entry for link in left)
         self.current.update(link.entry for link in joined)
-        return bool(left)
+        return [link.entry.position for link in (*left, *joined)] if left else []
 
     def reduced(self, version: Link | None, written: list[Node]) -> tuple[int, list[Node]]:
         """What `add_messages` makes of the writes: how many elements stay, and what follows."""

@@ -16,23 +16,24 @@ _PAGE, _ROUNDS, _BATCH = 20, 5, 10
 
 async def transcripts(run):
     heads = [f"{end} page, {heat}" for end in ("Newest", "Oldest") for heat in ("cold", "warm")]
-    rows = [[f"A page of {_PAGE} items, ms", *heads]]
+    rows = [[f"A page of {_PAGE} items, ms", "Oldest page, the first time", *heads]]
     for name, write in _WRITERS.items():
         for count in run.pick((30, 30_000), (30, 3000)):
             with InProcess({}, data=run.scratch / f"transcript-{name}-{count}") as host:
                 write(host.client, cycle(run.conversations.texts), count)
+                first = figure(_page_ms(host, False, True, rounds=1))
                 times = [
                     figure(_page_ms(host, newest_first, cold))
                     for newest_first in (True, False)
                     for cold in (True, False)
                 ]
-            rows.append([f"{name}, {count:,} items", *times])
+            rows.append([f"{name}, {count:,} items", first, *times])
     return Section(tables=[rows])
 
 
-def _page_ms(host, newest_first, cold):
+def _page_ms(host, newest_first, cold, rounds=_ROUNDS):
     times = []
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         if cold:
             host.forget()
         with timed(times):

@@ -53,11 +53,14 @@ def _session(store: str, session: Session) -> Iterator[str]:
 
 def _messages(items: list[Item]) -> Iterator[str]:
     compacted = {item.item_id for item in items if item.compacted}
-    readable = (
+    readable = [
         transcript.Item(item.item_id, item.event_time or item.create_time, bytes(item.raw))
         for item in items
-    )
-    for message in transcript.read(readable):
+    ]
+    outline = transcript.Outline()
+    outline.extend(readable)
+    # One at a time, since a read shortens a graph's state once it has shown much of it.
+    for message in (each for item in readable for each in outline.read([item])):
         if message.kind != "bookkeeping":
             if message.item_id in compacted:
                 message.dropped = message.dropped or "compacted"

@@ -1,6 +1,6 @@
 """ADK's events, as Turnlog's adapter, Vertex's clients and ADK's own dumps spell them."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from datetime import UTC, datetime
 from math import inf
 from typing import Any
@@ -106,9 +106,12 @@ class Marks:
         self._rewinds: list[tuple[int, int]] = []  # stretches of positions, in order and apart
         self._compactions: dict[int, tuple[float, float]] = {}
         self._cover: tuple[list[tuple[float, float]], set[int]] | None = None
+        self._latest: list[float] = []  # the latest time so far, by position
 
-    def add(self, position: int, data: Object) -> bool:
-        """Whether earlier events may have changed."""
+    def add(self, position: int, data: Object, time: datetime) -> int | None:
+        """From which position on earlier events may have changed, if any have."""
+        seconds = max(time.timestamp(), self._latest[-1] if self._latest else -inf)
+        self._latest += [seconds] * (position + 1 - len(self._latest))
         self._starts.setdefault(invocation_of(data), position)
         actions = mapping(event_of(data).get("actions"))
         if target := _rewind_of(actions):
@@ -117,14 +120,16 @@ class Marks:
             while self._rewinds and self._rewinds[-1][1] >= start:
                 self._rewinds.pop()
             self._rewinds.append((start, position))
+            reach = 0  # an invocation that was resumed may have begun at any time
         elif compaction := mapping(actions.get("compaction")):
             since = _seconds(first(compaction, "startTimestamp", "start_timestamp"))
             until = _seconds(first(compaction, "endTimestamp", "end_timestamp"))
             self._compactions[position] = since, until
+            reach = bisect_left(self._latest, since)
         else:
-            return False
+            return None
         self._cover = None
-        return True
+        return reach
 
     def mark(self, position: int, message: Message) -> None:
         if message.kind == "bookkeeping":

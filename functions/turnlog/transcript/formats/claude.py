@@ -62,32 +62,34 @@ class Marks:
     a response and its results count as on the path if any one of them is.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, from_start: bool) -> None:
+        self._from_start = from_start
         self._chain: Chain[str] = Chain()
         self._positions: dict[str, int] = {}
         self._groups: dict[str, str] = {}  # of turns, by UUID
         self._turns: dict[int, str] = {}  # their groups, by position
+        self._group_starts: dict[str, int] = {}
         self._on_path: Counter[str] = Counter()
         self._response = ""
         self._last_blocks: dict[str, int] = {}
         self._compactions: dict[str, tuple[int, range]] = {}  # where, and the positions it keeps
         self._in_force: list[tuple[int, range]] = []
 
-    def add(self, position: int, data: Object, messages: list[Message]) -> bool:
-        """Whether earlier entries may have changed."""
+    def add(self, position: int, data: Object, messages: list[Message]) -> int | None:
+        """From which position on earlier entries may have changed, if any have."""
         uuid, parent = string(data.get("uuid")), string(data.get("parentUuid"))
         if not uuid or uuid in self._positions or "parentUuid" not in data:
-            return False
+            return None
         self._positions[uuid] = position
         if data.get("subtype") == "compact_boundary":
             before = string(data.get("logicalParentUuid"))
             self._chain.parents[uuid] = before if before in self._positions else self._chain.tip
             self._compactions[uuid] = position, self._kept(mapping(data.get("compactMetadata")))
             self._move_to(uuid)
-            return True
+            return 0
         self._chain.parents[uuid] = parent or None
         if messages[0].kind == "bookkeeping":
-            return False
+            return None
         group = uuid
         if data["type"] == "assistant":
             group = self._response = string(data["message"].get("id")) or uuid
@@ -96,9 +98,10 @@ class Marks:
             asked = string(first(data, "sourceToolAssistantUUID", "parentUuid"))
             group = self._groups.get(asked, self._response)
         self._groups[uuid] = self._turns[position] = group
+        self._group_starts.setdefault(group, position)
         if data.get("isSidechain"):  # a subagent's turns are a line of their own
             self._on_path[group] += 1
-            return False
+            return None
         return self._move_to(uuid)
 
     def mark(self, position: int, message: Message) -> None:
@@ -113,7 +116,7 @@ class Marks:
             if position < boundary and position not in kept:
                 message.dropped = "compacted"
 
-    def _move_to(self, uuid: str) -> bool:
+    def _move_to(self, uuid: str) -> int | None:
         left, joined = self._chain.move_to(uuid)
         for each in left:
             if each in self._compactions:
@@ -125,7 +128,14 @@ class Marks:
                 self._in_force.append(self._compactions[each])
             elif each in self._groups:
                 self._on_path[self._groups[each]] += 1
-        return bool(left)
+        if len(joined) == len(self._chain):  # it does not go on from any entry that is known
+            return 0 if left or not self._from_start else None
+        if not left:
+            return None
+        moved = (*left, *joined)
+        if not self._compactions.keys().isdisjoint(moved):
+            return 0
+        return min(self._group_starts[self._groups[each]] for each in moved if each in self._groups)
 
     def _kept(self, metadata: Object) -> range:
         segment = mapping(metadata.get("preservedSegment"))

@@ -1,16 +1,21 @@
 """The items of Turnlog's LangGraph saver. Each adds nodes, numbered through the thread."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from turnlog.transcript._values import Object
-from turnlog.transcript.formats.nodes import Leaf, Leaves, Node, branch
+from turnlog.transcript.formats.nodes import Branch, Leaf, Leaves, Node, branch
 
 _MISSING = Leaf("null", b"")
+_STUB = "earlier node"
+
+
+class OutOfReachError(LookupError):
+    """A run from the middle of a thread cannot tell, and a longer one may."""
 
 
 class Write(NamedTuple):
@@ -61,6 +66,19 @@ class Stored(Struct, gc=False):
     checkpoints: list[_Saved] = []
     writes: list[_Task] = []
 
+    @property
+    def first_number(self) -> int | None:
+        """Of its nodes. A record always names its last one, but only in its last item."""
+        last = max(self._named(), default=None) if self.nodes else None
+        return None if last is None else last + 1 - len(self.nodes)
+
+    def _named(self) -> Iterator[int]:
+        for saved in self.checkpoints:
+            yield from (saved.fields, saved.metadata, *saved.values.values())
+            for seed, writes in saved.inherited.values():
+                yield from (seed or 0, *(number for _, number in writes))
+        yield from (number for task in self.writes for *_, number in task.writes)
+
 
 def stored(data: Object) -> Stored:
     return msgspec.convert(data, Stored)
@@ -85,13 +103,22 @@ class Reader:
     def node(self, number: int) -> Node:
         return self.nodes[number] if 0 <= number < len(self.nodes) else _MISSING
 
+    def filled(self, node: Node) -> Node:
+        """With no stub in it."""
+        return node
+
     def read(self, data: Object) -> Record:
-        item, node = stored(data), self.node
+        return self._record(stored(data))
+
+    def _made(self, each: list[Any]) -> Node:
+        if type(each[1]) is str:
+            return self._leaves.leaf(str(each[0]), leaf_bytes(each))
+        return branch(each[0], tuple(map(self.node, each[1])))
+
+    def _record(self, item: Stored) -> Record:
+        node = self.node
         for each in item.nodes:
-            if type(each[1]) is str:
-                self.nodes.append(self._leaves.leaf(str(each[0]), leaf_bytes(each)))
-            else:
-                self.nodes.append(branch(each[0], tuple(map(node, each[1]))))
+            self.nodes.append(self._made(each))
         checkpoints = [self._checkpoint(each) for each in item.checkpoints if not each.namespace]
         writes = [
             Write(task.checkpoint_id, (task.path, task.id), number, channel, node(value))
@@ -109,3 +136,43 @@ class Reader:
             for channel, (seed, writes) in saved.inherited.items()
         }
         return Checkpoint(saved.id, saved.parent_id, node(saved.fields), values, inherited)
+
+
+def is_stub(node: Node) -> bool:
+    return isinstance(node, Leaf) and node.type == _STUB
+
+
+class MiddleReader(Reader):
+    """Of a run that begins within a thread. A stub stands for each earlier node, until needed."""
+
+    def __init__(self, leaves: Leaves, look_up: Callable[[int], list[Any]]) -> None:
+        super().__init__(leaves)
+        self._look_up = look_up
+        self._first: int | None = None
+        self._filled: dict[Node, Node] = {}
+
+    def node(self, number: int) -> Node:
+        if self._first is None or number < self._first:
+            return self._leaves.leaf(_STUB, b"%d" % number)
+        return super().node(number - self._first)
+
+    def filled(self, node: Node) -> Node:
+        if node not in self._filled:
+            found = node
+            if isinstance(node, Branch):
+                if (children := tuple(map(self.filled, node.children))) != node.children:
+                    found = branch(node.kind, children)
+            elif is_stub(node):
+                found = self.filled(self._made(self._look_up(int(node.data))))
+            self._filled[node] = found
+        return self._filled[node]
+
+    def _record(self, item: Stored) -> Record:
+        first = item.first_number
+        if self._first is None:
+            self._first = first
+            if first is None and item.nodes:
+                return Record()
+        elif first not in (None, self._first + len(self.nodes)):
+            raise OutOfReachError
+        return super()._record(item)

@@ -144,16 +144,17 @@ class Marks:
         self._chain: Chain[int] = Chain()
         self._positions: dict[str, int] = {}
 
-    def add(self, position: int, data: Object) -> bool:
-        """Whether earlier messages may have changed."""
+    def add(self, position: int, data: Object) -> int | None:
+        """From which position on earlier messages may have changed, if any have."""
         if data["kind"] == "branch":
-            self._chain.move_to(self._positions.get(string(data["from_entry_id"])))
-            return True
+            target = self._positions.get(string(data["from_entry_id"]))
+            left, joined = self._chain.move_to(target)
+            return 0 if target is None else min((position, *left, *joined))
         if entry_id := string(data.get("entry_id")):
             self._positions[entry_id] = position
         self._chain.parents[position] = self._chain.tip
         self._chain.move_to(position)
-        return False
+        return None
 
     def mark(self, position: int, message: Message) -> None:
         if position in self._chain.parents and position not in self._chain:
