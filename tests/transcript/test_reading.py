@@ -161,6 +161,21 @@ def test_claudes_branches_and_compactions_are_marked_as_items_arrive():
     assert said(outline.read(items)) == [("user", "one"), ("user", "two"), ("user", "back")]
 
 
+def test_a_commands_arguments_are_the_users_words():
+    command = "<command-message>plan is running</command-message><command-name>/plan</command-name>"
+    asked = turn("b", "a", f"{command}\n<command-args>a trip to <b>東京</command-args>")
+    assert said(read(turn("a", None, command), asked)) == [("user", "/plan a trip to <b>東京")]
+
+
+def test_blocks_that_hold_only_a_value_are_read():
+    values = {"reasoning": "Hm", "text": "See", "image_url": "a.jpg"}
+    values["tool_call"] = '{"name": "look", "arguments": {"at": 1}}'
+    content = [{"type": kind, "value": value} for kind, value in values.items()]
+    (message,) = read({"role": "assistant", "content": content})
+    assert said([message]) == [("assistant", "See", ("look", {"at": 1}))]
+    assert (message.reasoning, message.media[0].source) == ("Hm", "a.jpg")
+
+
 def test_parents_that_form_a_ring_are_read():
     assert len(said(read(turn("a", "b", "one"), turn("b", "a", "two"), turn("c", "c", "3")))) == 1
 

@@ -3,7 +3,16 @@
 from typing import Any
 
 from turnlog.transcript._model import Media, Message, ToolCall, ToolResult
-from turnlog.transcript._values import Object, as_text, first, mapping, paragraphs, sequence, string
+from turnlog.transcript._values import (
+    Object,
+    as_text,
+    decode,
+    first,
+    mapping,
+    paragraphs,
+    sequence,
+    string,
+)
 
 _TEXT = {"", "text", "input_text", "output_text", "summary_text", "reasoning_text"}
 _REASONING = {"thinking", "redacted_thinking", "reasoning"}
@@ -22,7 +31,7 @@ def fill(message: Message, content: Any) -> list[Message]:
         message.text = as_text(content)
         return []
     texts, thoughts, media, calls, results = [], [], [], [], []
-    for block in content:
+    for block in map(_usual, content):
         kind = string(block.get("type")) if type(block) is dict else None
         if kind is None:
             texts.append(as_text(block))
@@ -46,6 +55,17 @@ def fill(message: Message, content: Any) -> list[Message]:
     message.reasoning = "\n\n".join(filter(None, thoughts))
     message.media, message.calls = tuple(media), tuple(calls)
     return results
+
+
+def _usual(block: Any) -> Any:
+    """LLaMA-Factory's fine-tuning files give each kind of block a `value`, and nothing else."""
+    if type(block) is not dict or len(block) != 2 or type(value := block.get("value")) is not str:
+        return block
+    kind = string(block.get("type"))
+    if kind == "tool_call":
+        return (mapping(decode(value.encode())) or {"arguments": value}) | {"type": kind}
+    key = "url" if kind in MEDIA else {"text": "text", "reasoning": "reasoning"}.get(kind)
+    return {"type": kind, key: value} if key else block
 
 
 def result(beside: Message, answered: ToolResult, output: Any) -> Message:

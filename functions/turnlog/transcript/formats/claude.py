@@ -1,5 +1,6 @@
 """The entries of Claude Code's transcripts, which name their parents and so form a tree."""
 
+import re
 from collections import Counter
 from datetime import datetime
 from uuid import uuid4
@@ -10,6 +11,7 @@ from turnlog.transcript._values import Object, first, iso, mapping, string, time
 from turnlog.transcript.formats import chat
 
 _COMMAND_TAGS = "<command-name>", "<command-message>", "<local-command-"
+_COMMAND = re.compile(r"<command-name>([^<]*)</command-name>")
 _SHARED = "sessionId", "isSidechain", "agentId", "cwd", "version", "gitBranch", "userType"
 
 
@@ -33,8 +35,18 @@ def read(item: Item, data: Object) -> list[Message]:
     if data.get("isCompactSummary"):
         said.role, said.kind = "system", "summary"
     elif said.role == "user" and (data.get("isMeta") or said.text.startswith(_COMMAND_TAGS)):
-        said.role, said.kind = "system", "bookkeeping"
+        if typed := not data.get("isMeta") and _typed(said.text):
+            said.text = typed
+        else:
+            said.role, said.kind = "system", "bookkeeping"
     return messages
+
+
+def _typed(text: str) -> str:
+    """A command's arguments are the user's own words, and often their whole request."""
+    arguments = text.partition("<command-args>")[2].rpartition("</command-args>")[0].strip()
+    name = _COMMAND.search(text)
+    return f"{name[1]} {arguments}" if name and arguments else ""
 
 
 def new_entry(parent: Object, message: Object, time: datetime) -> Object:
