@@ -53,8 +53,8 @@ def _remember(client, folder, texts):
                 entry = MemoryEntry(str(number), "ann", f"/{number}", now, now, text)
                 digest, data = short_digest(entry.id), codec.serialize(entry)
                 place, order = short_digest(entry.path), (keys.microseconds(now), number)
-                records.append(EntryRecord(digest, "text", len(data), place, order=order))
-                name = id_index.text_prefix(digest) + "text"
+                records.append(EntryRecord(digest, digest, len(data), place, order=order))
+                name = id_index.text_prefix(digest) + digest  # a version needs a name of its own
                 rows += blobs.rows_of(attempt.base.incarnation, name, data)
             table.put_many(sorted(rows, key=lambda row: row.key))
             attempt.append(as_items(records))
