@@ -28,7 +28,7 @@ class Version(codec.Record, frozen=True):
     attributes: dict[str, bytes]
 
 
-class MemoryEntry(codec.Record, frozen=True):
+class MemoryEntry(codec.Record, frozen=True, gc=False):  # or each collection would walk them all
     id: str
     actor_id: str
     path: str
