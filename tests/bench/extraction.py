@@ -7,9 +7,13 @@ import tempfile
 import time
 from collections import Counter
 from typing import NamedTuple
+from unittest import mock
 
-from turnlog import Client
+from turnlog import Client, limits
 from turnlog.errors import TurnlogError, UnsupportedError
+
+# In a request's usual time, a slow call would go on as a job, and hold up the next case.
+_CASE_SECONDS = 300.0
 
 
 class Case(NamedTuple):
@@ -70,7 +74,11 @@ def score(client: Client) -> Counter:
 
 def main() -> None:
     started = time.monotonic()
-    with tempfile.TemporaryDirectory() as folder, Client(data=folder) as client:
+    with (
+        mock.patch.object(limits, "REQUEST_SECONDS", _CASE_SECONDS),
+        tempfile.TemporaryDirectory() as folder,
+        Client(data=folder, timeout_seconds=_CASE_SECONDS, retry_seconds=0) as client,
+    ):
         try:
             counts = score(client)
         except UnsupportedError as error:

@@ -16,7 +16,7 @@ SLOW = [pytest.param(place, marks=pytest.mark.slow) for place in ("moto", "lambd
 
 
 def shown(request_body):
-    return json.loads(request_body["messages"][1]["content"])
+    return json.loads(request_body["messages"][-1]["content"])
 
 
 def read(request_body):

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from turnlog.errors import TooLargeError
 from turnlog.models import BadReplyError, Fact, Turn, extract, stretches
@@ -18,7 +19,7 @@ def test_a_fact_cites_its_items_and_names_what_it_supersedes(endpoint, models):
     facts = extract(models.chat, TURNS, RELATED, instructions="Only places.")
     assert facts == [Fact("Lives in Oslo", ("i1", "i2"), ("home",))]
     [request] = endpoint.requests
-    system, user = (message["content"] for message in request.body["messages"])
+    system, *_, user = (message["content"] for message in request.body["messages"])
     assert system.endswith("Only places.")
     assert json.loads(user)["known"][0] == {"number": 3, "text": "Lives in Köln"}
 
@@ -34,6 +35,7 @@ def test_repeats_and_the_assistants_own_claims_are_left_out(endpoint, models):
     [
         fact(" ", replaces=[3]),
         fact("x" * 501),
+        fact("..."),
         fact(turns=[]),
         fact(turns=[0]),
         fact(turns=[3]),
@@ -58,6 +60,21 @@ def test_a_reply_that_is_not_whole_is_not_taken_for_no_facts(endpoint, models, r
         extract(models.chat, TURNS, RELATED)
 
 
+def test_the_schema_allows_only_the_numbers_that_were_given(endpoint, models):
+    extract(models.chat, TURNS, {})
+    schema = endpoint.requests[0].body["response_format"]["json_schema"]["schema"]
+    is_valid = Draft202012Validator(schema).is_valid
+    assert is_valid({"facts": [fact(turns=[1, 2], replaces=[])]})
+    for turns, replaces in [([], []), ([3], []), ([2], [2]), ([2], [3])]:
+        assert not is_valid({"facts": [fact(turns=turns, replaces=replaces)]})
+
+
+def test_a_fact_that_is_copied_from_an_example_is_left_out(endpoint, models):
+    endpoint.reply = lambda body: body["messages"][2]["content"]
+    assert extract(models.chat, TURNS[1:], {}) == []
+    assert json.loads(endpoint.requests[0].body["messages"][2]["content"])["facts"]
+
+
 def test_no_call_is_made_without_a_turn_of_the_users(endpoint, models):
     assert extract(models.chat, TURNS[:1], RELATED) == []
     assert endpoint.requests == []
@@ -72,4 +89,4 @@ def test_a_long_conversation_goes_in_stretches_that_lose_nothing(endpoint, model
     for run in runs:
         extract(models.chat, run, {str(number): "Likes tea" for number in range(1000)})
     assert len(endpoint.requests) == len(runs) < 10
-    assert all(len(each.body["messages"][1]["content"]) < 14_000 for each in endpoint.requests)
+    assert all(len(each.body["messages"][-1]["content"]) < 14_000 for each in endpoint.requests)

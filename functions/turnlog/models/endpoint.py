@@ -1,7 +1,7 @@
 """Calls to an OpenAI-compatible endpoint. None is retried here: a job retries, a search goes on."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -92,12 +92,22 @@ class Chat:
         self._endpoint = endpoint
 
     def ask(
-        self, instructions: str, text: str, shape: type[T], *, timeout_seconds: float = 60.0
+        self,
+        instructions: str,
+        text: str,
+        shape: type[T],
+        *,
+        examples: Iterable[tuple[str, T]] = (),
+        timeout_seconds: float = 60.0,
     ) -> T:
         """One call. Raises ModelUnavailableError, or BadReplyError if the reply has another shape.
 
         `shape` is a msgspec struct. OpenAI wants `forbid_unknown_fields` on it, and no defaults.
+        `examples` are texts with their right replies, which go before `text` as earlier turns.
         """
+        messages = [("system", instructions)]
+        for asked, answer in examples:
+            messages += [("user", asked), ("assistant", msgspec.json.encode(answer).decode())]
         _, definitions = msgspec.json.schema_components([shape])
         schema = definitions.pop(shape.__name__) | {"$defs": definitions}
         reply = self._endpoint.complete(
@@ -105,7 +115,7 @@ class Chat:
             model=self.name,
             messages=[
                 {"role": role, "content": content.encode(errors="replace").decode()}
-                for role, content in [("system", instructions), ("user", text)]
+                for role, content in [*messages, ("user", text)]
             ],
             response_format={
                 "type": "json_schema",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 
@@ -26,7 +26,7 @@ List what the user says in these turns that would still help in a later conversa
 are, their people, preferences, plans and standing wishes. Leave out small talk, questions, \
 passwords, what only the assistant claims, and what is known already. Often there is nothing.
 
-Reply with JSON alone: {"facts": [{"text": "...", "turns": [1], "replaces": []}]}
+Each message is about another user. Reply with JSON alone, a list of "facts" that each have:
 - "text": one short fact that makes sense by itself, in the language that the user wrote in.
 - "turns": the numbers of the turns that show it, among them at least one of the user's.
 - "replaces": the numbers of the known facts that it makes untrue, if any."""
@@ -55,7 +55,25 @@ class _Fact(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class _Reply(msgspec.Struct, forbid_unknown_fields=True):
-    facts: Annotated[list[_Fact], msgspec.Meta(max_length=_MAX_NEW_FACTS)]
+    facts: list[_Fact]
+
+
+# Known facts, what the user says, and the right reply. Shown only a reply's form, a small model
+# copies its placeholders, makes a fact of every question and never replaces one.
+_EXAMPLES: list[tuple[list[str], str, list[_Fact]]] = [
+    (
+        ["The user keeps three alpacas."],
+        "I took up the bassoon last winter. Can you suggest an easy piece?",
+        [_Fact("The user took up the bassoon last winter.", [1], [])],
+    ),
+    ([], "How deep is Lake Baikal?", []),
+    (
+        ["The user rides a green Vespa."],
+        "I sold the scooter and ride a tandem now.",
+        [_Fact("The user sold their scooter and rides a tandem.", [1], [2])],
+    ),
+    (["The user collects old atlases."], "Great, bye for now.", []),
+]
 
 
 def stretches(turns: Iterable[Turn]) -> Iterator[list[Turn]]:
@@ -97,18 +115,20 @@ def extract(
     # Models copy small numbers better than IDs. One series keeps facts and turns apart.
     turn_of = dict(enumerate(turns, 1))
     key_of = dict(enumerate(known[:_MAX_RELATED_FACTS], len(turns) + 1))
-    material = {
-        "known": [{"number": n, "text": _sendable(related[key])} for n, key in key_of.items()],
-        "turns": [
-            {"number": n, "role": turn.role, "text": _sendable(turn.text)}
-            for n, turn in turn_of.items()
+    reply = chat.ask(
+        f"{_INSTRUCTIONS}\n\n{instructions}".strip(),
+        _material(turns, [related[key] for key in key_of.values()]),
+        _shape(len(turn_of), len(key_of)),
+        examples=[
+            (_material([Turn("", "user", said)], shown), _Reply(right))
+            for shown, said, right in _EXAMPLES
         ],
-    }
-    prompt = f"{_INSTRUCTIONS}\n\n{instructions}".strip()
-    text = msgspec.json.encode(material).decode()
-    reply = chat.ask(prompt, text, _Reply, timeout_seconds=timeout_seconds)
+        timeout_seconds=timeout_seconds,
+    )
 
-    facts, seen = [], set(map(_wording, related.values()))
+    # A fact that is copied from an example is not about this user.
+    copied = [text for shown, _, right in _EXAMPLES for text in shown + [f.text for f in right]]
+    facts, seen = [], set(map(_wording, [*related.values(), *copied]))
     for each in reply.facts:
         fact = _checked(each, turn_of, key_of)
         if _wording(fact.text) not in seen and any(turn_of[n].role == "user" for n in each.turns):
@@ -117,11 +137,35 @@ def extract(
     return facts
 
 
+def _shape(turns: int, known: int) -> type[_Reply]:
+    """A reply with no numbers but those given. A server that enforces it lets no other through."""
+
+    def list_of(item: Any, **limits: Any) -> Any:
+        return Annotated[list[item], msgspec.Meta(**limits)]
+
+    turn: Any = Annotated[int, msgspec.Meta(ge=1, le=turns)]
+    old: Any = Annotated[int, msgspec.Meta(ge=turns + 1, le=turns + max(known, 1))]
+    numbers = [("turns", list_of(turn, min_length=1)), ("replaces", list_of(old, max_length=known))]
+    facts = list_of(msgspec.defstruct("Fact", numbers, bases=(_Fact,)), max_length=_MAX_NEW_FACTS)
+    return cast("type[_Reply]", msgspec.defstruct("Reply", [("facts", facts)], bases=(_Reply,)))
+
+
+def _material(turns: Sequence[Turn], known: list[str]) -> str:
+    material = {
+        "known": [
+            {"number": n, "text": _sendable(text)} for n, text in enumerate(known, len(turns) + 1)
+        ],
+        "turns": [
+            {"number": n, "role": turn.role, "text": _sendable(turn.text)}
+            for n, turn in enumerate(turns, 1)
+        ],
+    }
+    return msgspec.json.encode(material).decode()
+
+
 def _checked(fact: _Fact, turn_of: dict[int, Turn], key_of: dict[int, str]) -> Fact:
-    if not (_wording(fact.text) and fact.turns):
-        raise BadReplyError("The model gave a fact with no text or no source.")
-    if not (turn_of.keys() >= set(fact.turns) and key_of.keys() >= set(fact.replaces)):
-        raise BadReplyError("The model named a turn or a fact that it was not given.")
+    if not _wording(fact.text):
+        raise BadReplyError("The model gave a fact with no text.")
     return Fact(
         fact.text.strip(),
         tuple(dict.fromkeys(turn_of[number].item_id for number in sorted(fact.turns))),
