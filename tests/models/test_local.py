@@ -6,6 +6,7 @@ from turnlog.core.search import HybridIndex, pack_vector
 from turnlog.models import ModelUnavailableError, from_settings, local
 
 LOCAL = {"TURNLOG_EMBEDDING_MODEL": "local"}
+FAR = ("photosynthesis", "sewage treatment", "Byzantine coinage", "sdkjfh wqeoiu", "qqq")
 ANSWERS = {
     "Any food allergies?": "Breaks out in hives from peanuts",
     "Does he have any pets?": "Has a golden retriever named Max",
@@ -74,5 +75,10 @@ def test_the_real_model_finds_facts_by_meaning_and_nothing_for_an_unrelated_quer
         return [key for key, _ in hits]
 
     assert {query: found(query) for query in ANSWERS} == {q: [a] for q, a in ANSWERS.items()}
-    for query in ("How do volcanoes form?", "mortgage interest rates", "Какая завтра погода?"):
+    for query in (
+        "How do volcanoes form?",
+        "mortgage interest rates",
+        "Какая завтра погода?",
+        *FAR,
+    ):
         assert found(query) == []

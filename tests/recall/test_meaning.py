@@ -1,9 +1,12 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.recall.support import chat, found, turns
+from tests.recall.test_caches import cached_texts
 from tests.support.model_endpoint import ModelEndpoint, embedding
+from turnlog.core.recall import vectors
 from turnlog.models import Embedder, Models, ModelUnavailableError, from_settings
 
 
@@ -32,31 +35,97 @@ def test_other_words_are_found_and_each_message_is_embedded_once(client, endpoin
     assert sent(endpoint).count("Walks a dog") == 1
 
 
-def test_a_search_embeds_a_bounded_number_of_messages(client, endpoint):
-    chat(client, "s", *(f"tea number {number}" for number in range(400)))
-    found(client, "tea")
-    assert 100 <= sum(text.startswith("tea number") for text in sent(endpoint)) <= 116
+def test_with_no_work_between_requests_a_search_embeds_the_newest_turns(
+    client, sqlite_server, endpoint
+):
+    sqlite_server.service.background = None
+    chat(client, "s", *(f"tea number {number}" for number in range(400)), "Walks a dog")
+    assert ranked(client, "puppy") == (["Walks a dog"], "hybrid")
+    assert sum(text.startswith("tea number") for text in sent(endpoint)) == 63
 
 
-@pytest.mark.parametrize("trouble", ["slow", "failing"])
-def test_each_search_goes_on_from_the_vectors_that_the_last_made(client, sqlite_server, trouble):
-    batches = []
+class Held:
+    """A model that embeds notes only when it is let to."""
 
-    def model(texts, _):
+    def __init__(self, server):
+        self.begun, self.let, self.notes, self.fails = threading.Event(), threading.Event(), [], 0
+        self.embedder = Embedder("words", self._embed)
+        server.service.models = lambda: Models(self.embedder)
+        server.service.background = ThreadPoolExecutor(1)
+
+    def _embed(self, texts, _):
         if texts[0].startswith("note"):
-            if trouble == "failing" and batches:
+            self.begun.set()
+            assert self.let.wait(10)
+            if self.notes and self.fails:
                 raise ModelUnavailableError("Too many requests.")
-            batches.append(texts)
-            sqlite_server.clock.advance(4 if trouble == "slow" else 0)
+            self.notes += texts
         return [*map(embedding, texts)]
 
-    models = Models(Embedder("words", model))
-    sqlite_server.service.models = lambda: models
-    chat(client, "a", "note on peanuts", *(f"note {number}" for number in range(40)))
-    for size, expected in [(32, []), (9, ["note on peanuts"])]:
-        assert found(client, "allergies") == expected
-        assert [*map(len, batches)] == [size]
-        batches.clear()
+    def finish(self):
+        """Batches and these empty tasks take turns."""
+        self.let.set()
+        for _ in range(20):
+            self.embedder.background.submit(int).result(10)
+
+
+@pytest.fixture
+def held(client, sqlite_server):
+    chat(client, "a", "note on peanuts", *(f"note {number}" for number in range(99)))
+    yield (model := Held(sqlite_server))
+    model.finish()
+
+
+def ranked(client, query):
+    page = client.search_page("chats", query, actor_id="ann")
+    return [each.text for each in page.results][:1], page.ranking
+
+
+def test_no_search_waits_for_many_vectors_and_each_says_how_it_ranked(client, held):
+    for _ in range(2):
+        assert ranked(client, "peanuts") == (["note on peanuts"], "keywords")
+    held.finish()
+    assert ranked(client, "allergies") == (["note on peanuts"], "hybrid")
+    assert len(held.notes) == 100
+
+
+def test_a_few_new_turns_are_found_by_meaning_at_once(client, held):
+    ranked(client, "peanuts")
+    held.finish()
+    client.append("chats", "a", turns("Walks a dog"))
+    assert ranked(client, "puppy") == (["Walks a dog"], "hybrid")
+
+
+def test_only_the_newest_turns_are_embedded(client, held, monkeypatch):
+    monkeypatch.setattr(vectors, "_NEWEST_TURNS", 40)
+    ranked(client, "peanuts")
+    held.finish()
+    assert ranked(client, "peanuts") == (["note on peanuts"], "hybrid")
+    assert held.notes == [f"note {number}" for number in range(98, 58, -1)]
+
+
+@pytest.mark.parametrize("trouble", ["failing", "no search for long"])
+def test_the_next_search_goes_on_where_the_work_stopped(client, sqlite_server, held, trouble):
+    held.fails = trouble == "failing"
+    ranked(client, "peanuts")
+    assert held.begun.wait(10)
+    sqlite_server.clock.advance(0 if held.fails else 61)
+    held.finish()
+    assert len(held.notes) == 32
+    held.fails = False
+    ranked(client, "peanuts")
+    held.finish()
+    assert ranked(client, "allergies") == (["note on peanuts"], "hybrid")
+    assert len(held.notes) == 100
+
+
+def test_an_erasure_stops_the_work_and_is_not_undone_by_it(client, sqlite_server, held):
+    ranked(client, "peanuts")
+    assert held.begun.wait(10)
+    client.erase_actor("ann")
+    held.finish()
+    assert len(held.notes) == 32
+    assert "note" not in cached_texts(sqlite_server.service)
 
 
 def test_a_whole_store_is_not_sent_to_the_model(client, endpoint):

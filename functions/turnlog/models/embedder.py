@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -69,6 +70,8 @@ class Embedder:
         can_read: Callable[[str], bool] = bool,
     ) -> None:
         self.name = name
+        # For calls that no request waits for. One thread, so they take one core at most.
+        self.background = ThreadPoolExecutor(1, "embedding")
         self._model = model
         self._can_read = can_read
         self._unrelated: tuple[NDArray[float32], float] | None = None

@@ -55,6 +55,25 @@ def test_meaning_finds_other_words_and_an_unrelated_query_nothing(embedder):
     assert found(index, "volcanic rock", embedder) == ([], "hybrid")
 
 
+@pytest.mark.parametrize("count", [10, 1000])
+def test_few_unrelated_queries_find_a_text_however_many_there_are(count):
+    vectors = np.random.default_rng(1).normal(size=(count + 400, 169)).astype(np.float32)
+    index = HybridIndex()
+    index.update(dict.fromkeys(map(str, range(count)), "tea"), ())
+    index.set_vectors({str(number): pack_vector(vectors[number]) for number in range(count)})
+    meanings = [Meaning(each / np.linalg.norm(each), 0.0, 1 / 13) for each in vectors[count:]]
+    assert sum(bool(index.search("milk", limit=1, meaning=each).hits) for each in meanings) < 20
+
+
+def test_a_text_that_resembles_all_the_others_gains_less_by_its_meaning():
+    index, axes = HybridIndex(), np.eye(3, dtype=np.float32)
+    vectors = dict.fromkeys(map(str, range(30)), axes[0]) | {"apart": axes[1]}
+    index.update(dict.fromkeys(vectors, "tea"), ())
+    index.set_vectors({key: pack_vector(vector) for key, vector in vectors.items()})
+    meaning = Meaning(np.array([0.3, 0.25, 0.92], np.float32), 0.0, 0.1)
+    assert index.search("tea", limit=1, meaning=meaning).hits[0][0] == "apart"
+
+
 def test_keywords_rank_alone_without_vectors_to_compare():
     index = HybridIndex()
     index.update(FACTS, ())
@@ -117,6 +136,11 @@ def test_a_question_finds_the_reply_beside_the_match():
     assert found(index, "volcanic rock")[0] == []
 
 
+def test_the_reply_to_a_question_gains_more_than_its_other_neighbours():
+    index = conversations(a=["In Crete", "Which holiday?", "In Crete", "In Crete"])
+    assert found(index, "holiday destination")[0][:2] == [("a", 1), ("a", 2)]
+
+
 def test_a_short_match_outranks_its_long_neighbours():
     index = conversations(a=["so " * 100, "tea", "so " * 100])
     assert found(index, "green tea")[0][0] == ("a", 1)
@@ -157,7 +181,7 @@ def test_sessions_are_appended_to_replaced_and_dropped():
     index.update({"a/1": said("milk")})
     assert found(index, "milk")[0] == [Place("a/1", 2)]
     index.set_vectors(packed({Place("a/1", 1): "my dog"}))
-    assert index.lacking_vectors([Place("a/1", 1), Place("a/1", 2)]) == [("a/1", 2)]
+    assert [*index.lacking_vectors(newest=2)] == [("a/1", 2)]
     assert found(index, "puppy") == ([("a/1", 1)], "hybrid")
     index.update({"a/1": said("tea", "redacted")}, dropped=["a/1", "unknown"])
     assert found(index, "puppy dog milk")[0] == []

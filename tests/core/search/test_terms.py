@@ -1,4 +1,14 @@
+import random
+
 from turnlog.core.search.terms import Analyzer
+
+
+def test_a_long_text_is_stemmed_only_in_the_languages_that_it_gives_a_clue_to():
+    rng = random.Random(1)
+    made_up = " ".join("".join(rng.choices("aeinrstlk", k=8)) for _ in range(30))
+    assert Analyzer().terms(made_up)[1] == ""
+    assert "raama" in Analyzer().terms(f"{made_up} minu raamatud")[1].split()
+    assert "talo" in Analyzer().terms(f"{made_up} olen talossa")[1].split()
 
 
 def test_a_long_unspaced_text_keeps_every_character_and_pair():

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from turnlog.core.base.context import RequestContext
+from turnlog.core.base.context import ClockReading, RequestContext
 from turnlog.core.conversations import current
 from turnlog.core.conversations.current import Bookmark, Update
 from turnlog.core.search import ConversationIndex, Said
@@ -51,6 +51,7 @@ class Corpus:
         self.index = ConversationIndex()
         self.known: dict[str, Known] = {}
         self.sound = True
+        self.embedding_asked: ClockReading | None = None  # while the background makes its vectors
 
     @property
     def size_bytes(self) -> int:

@@ -22,7 +22,7 @@ from turnlog.core.search.hybrid import Meaning
 from turnlog.core.sessions import listing
 from turnlog.core.sessions.listing import Selection
 from turnlog.errors import InvalidError
-from turnlog.models import ModelUnavailableError
+from turnlog.models import Embedder, ModelUnavailableError
 from turnlog.wire.search import SearchPage
 
 MAX_RESULTS = 100
@@ -30,6 +30,7 @@ PASSING_RUN = Budget(1000, 8 * limits.MIB, 3.0)
 KEPT_RUN = Budget(10_000, 48 * limits.MIB, 10.0)
 _CACHE_SHARE = 8  # one actor's messages take at most one part in this many
 _LISTED_AT_ONCE = 1000
+_WAIT_SECONDS = 3.0  # for the vectors of a few new turns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,26 +71,33 @@ class _Page:
             corpus = Corpus()
             return self._ranked(corpus, self._follow(corpus, PASSING_RUN), None)
         key = caching.key_of(self._store.uid, keys.digest(self._actor_id))
-        try:
-            return self._by_meaning_too(key)
-        except ModelUnavailableError as error:
-            logger.warning("Conversations are searched by keywords alone. %s", error)
-            with self._kept(key) as (corpus, run):
-                return self._ranked(corpus, run, None)
+        if embedder := self._ctx.service.models().embedder:
+            try:
+                return self._by_meaning_too(key, embedder)
+            except ModelUnavailableError as error:
+                logger.warning("Conversations are searched by keywords alone. %s", error)
+        with self._kept(key) as (corpus, run):
+            return self._ranked(corpus, run, None)
 
-    def _by_meaning_too(self, key: str) -> SearchPage:
-        """No lock is held while the model works, and the sessions are checked again after it."""
-        asked, embedder = self._asked, self._ctx.service.models().embedder
-        meaning = embedder.meaning(asked.query) if embedder else None
+    def _by_meaning_too(self, key: str, embedder: Embedder) -> SearchPage:
+        """Unless many turns lack vectors, since a search does not wait for those.
+
+        No lock is held while the model works, and the sessions are checked again after it.
+        """
+        ctx, query = self._ctx, self._asked.query
+        known: Corpus | None = ctx.service.memories.get(key)
+        # Where the query's vector will likely be needed, making it first saves that second check.
+        is_warm = known is not None and not known.embedding_asked
+        meaning = embedder.meaning(query) if is_warm else None
         with self._kept(key) as (corpus, run):
-            wanted = meaning and vectors.wanted(
-                corpus.index, asked.query, dialogue_only=asked.dialogue_only
-            )
-            if not (embedder and wanted):
+            if (lacking := vectors.due(ctx, key, corpus, embedder)) is None:
+                return self._ranked(corpus, run, None)
+            if not corpus.known or (is_warm and not (meaning and lacking)):
                 return self._ranked(corpus, run, meaning)
-        made = vectors.make(self._ctx, embedder, wanted)
+        meaning = meaning or embedder.meaning(query)
+        made = vectors.make(embedder, lacking, _WAIT_SECONDS)
         with self._kept(key) as (corpus, run):
-            vectors.keep(corpus.index, made)
+            vectors.keep(corpus, made)
             return self._ranked(corpus, run, meaning)
 
     @contextmanager

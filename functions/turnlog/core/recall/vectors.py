@@ -1,23 +1,23 @@
-"""The vectors of messages, which a search makes as it needs them and keeps only in RAM.
+"""The vectors of an actor's newest turns, which are made once they search and kept only in RAM."""
 
-Ranking the best keyword matches again recalls about as much as a vector for every message does.
-"""
-
-from heapq import nlargest
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
 from turnlog.core.base.context import RequestContext
-from turnlog.core.base.service import logger
-from turnlog.core.search import ConversationIndex, Place, Said, pack_vector
-from turnlog.log.blobs import in_batches
+from turnlog.core.base.service import Service, logger
+from turnlog.core.recall.corpus import Corpus
+from turnlog.core.search import Place, Said, pack_vector
 from turnlog.models import Embedder, ModelUnavailableError
 
-_BEST_MATCHES = 50
-_NEW_MATCHES = 16  # of those, embedded by one search; each takes the local model some milliseconds
-_NEWEST_MESSAGES = 100  # these are found by meaning even if they share no word with the query
-_SECONDS = 3.0  # after which no batch is begun
-_BATCH, _BATCH_SECONDS = 32, 7.0
+Turns = dict[Place, Said]
+
+_BATCH = 32
+_NEWEST_TURNS = 2000  # each process pays the model for these, for each actor
+_NEWEST_WITHOUT_BACKGROUND = 64  # Lambda freezes threads between requests, so a search makes these
+_BATCH_SECONDS = 7.0
+# Only a search checks that the texts still stand, so none goes to the model long after one.
+_SECONDS_AFTER_SEARCH = 60.0
 
 
 class Made(NamedTuple):
@@ -26,46 +26,70 @@ class Made(NamedTuple):
     vector: bytes
 
 
-def wanted(index: ConversationIndex, query: str, *, dialogue_only: bool) -> dict[Place, Said]:
-    if index.names_identifier(query):
-        return {}
-    hits = index.search(query, limit=_BEST_MATCHES, dialogue_only=dialogue_only).hits
-    best = index.lacking_vectors(place for place, _ in hits)[:_NEW_MATCHES]
-    return {place: index[place] for place in best + index.lacking_vectors(_newest(index))}
+def due(ctx: RequestContext, key: str, corpus: Corpus, embedder: Embedder) -> Turns | None:
+    """The few turns for a search to embed, or None if they are many, and left to the background.
+
+    Call it under the lock of `key`, by which the cache then holds the corpus.
+    """
+    if ctx.service.background is None:
+        return _lacking(corpus, _NEWEST_WITHOUT_BACKGROUND, _NEWEST_WITHOUT_BACKGROUND)
+    if not corpus.embedding_asked:
+        if len(turns := _lacking(corpus, _NEWEST_TURNS, _BATCH + 1)) <= _BATCH:
+            return turns
+        _queue(ctx.service, key, embedder)
+    corpus.embedding_asked = ctx.clocks()
+    return None
 
 
-def make(ctx: RequestContext, embedder: Embedder, messages: dict[Place, Said]) -> list[Made]:
-    """The first of them, as many as there is time for. A later search goes on from there."""
-    made: list[Made] = []
-    end = ctx.runtime.monotonic() + _SECONDS
-    try:
-        for batch in in_batches(messages.items(), _BATCH):
-            if ctx.runtime.monotonic() >= end:
-                break
-            texts = [said.text for _, said in batch]
-            packed = map(pack_vector, embedder.embed(texts, timeout_seconds=_BATCH_SECONDS))
-            made += (Made(*pair, vector) for pair, vector in zip(batch, packed, strict=True))
-    except ModelUnavailableError as error:
-        logger.warning("Some messages were searched by keywords alone. %s", error)
-    return made
+def make(embedder: Embedder, turns: Turns, seconds: float) -> list[Made]:
+    """Hold no lock over it."""
+    made = embedder.embed([said.text for said in turns.values()], timeout_seconds=seconds)
+    return [Made(*turn, pack_vector(each)) for turn, each in zip(turns.items(), made, strict=True)]
 
 
-def keep(index: ConversationIndex, made: list[Made]) -> None:
+def keep(corpus: Corpus, made: list[Made]) -> None:
     """Only those whose message is still in its place."""
 
     def stands(place: Place, said: Said) -> bool:
-        messages = index.sessions.get(place.session_id, ())
+        messages = corpus.index.sessions.get(place.session_id, ())
         return place.position < len(messages) and messages[place.position] is said
 
-    index.set_vectors({place: vector for place, said, vector in made if stands(place, said)})
+    corpus.index.set_vectors({at: vector for at, said, vector in made if stands(at, said)})
 
 
-def _newest(index: ConversationIndex) -> list[Place]:
-    ends = [(messages[-1].time, name) for name, messages in index.sessions.items() if messages]
-    places = (
-        Place(name, position)
-        for _, name in nlargest(_NEWEST_MESSAGES, ends)
-        for position in reversed(range(len(index.sessions[name])))
-        if index.sessions[name][position].is_dialogue
-    )
-    return list(islice(places, _NEWEST_MESSAGES))
+def _lacking(corpus: Corpus, newest: int, most: int) -> Turns:
+    return {at: corpus.index[at] for at in islice(corpus.index.lacking_vectors(newest), most)}
+
+
+def _queue(service: Service, key: str, embedder: Embedder) -> None:
+    """A batch at a time, so that actors take turns, and on a thread that holds up no other work."""
+    with suppress(RuntimeError):  # the interpreter is exiting
+        embedder.background.submit(_make_next, service, key, embedder)
+
+
+def _make_next(service: Service, key: str, embedder: Embedder) -> None:
+    ctx, goes_on = RequestContext(service), False
+    corpus: Corpus | None = None
+    try:
+        with ctx.exclusive(key):
+            corpus = service.memories.get(key)
+            if not (corpus and corpus.embedding_asked):
+                return
+            if ctx.seconds_since(corpus.embedding_asked) > _SECONDS_AFTER_SEARCH:
+                return
+            turns = _lacking(corpus, _NEWEST_TURNS, _BATCH)
+        made = make(embedder, turns, _BATCH_SECONDS)
+        with ctx.exclusive(key):
+            if corpus and service.memories.get(key) is corpus:
+                keep(corpus, made)
+                service.memories.put(key, corpus, corpus.size_bytes)
+                goes_on = len(turns) == _BATCH
+    except ModelUnavailableError as error:
+        logger.warning("Conversations are searched by keywords alone. %s", error)
+    except Exception:
+        logger.exception("Embedding conversations failed.")
+    finally:
+        if goes_on:
+            _queue(service, key, embedder)
+        elif corpus := corpus or service.memories.get(key):
+            corpus.embedding_asked = None

@@ -5,7 +5,7 @@ holds the answer without repeating a word of it.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from heapq import nsmallest
 from itertools import islice
@@ -23,6 +23,7 @@ _MAX_DISTANCE = 50  # Of a neighbour, since any number of tool calls may lie bet
 # A message gains this share of its best neighbour's score, and of its session's best. It then
 # gains as much again of its own, if the query names its speaker.
 _SHARE = 0.5
+_REPLY_SHARE = 0.75  # In its place, for the turn after a question.
 # BM25 favours short texts, but "Yes, tea!" tells little. A shorter message than this counts less.
 _FULL_WEIGHT_CHARS = 200
 _BELOW_A_MATCH = 0.99  # A mere neighbour never outranks the best match.
@@ -89,10 +90,16 @@ class ConversationIndex:
             known += messages
         self._index.update(added, removed - added.keys())
 
-    def lacking_vectors(self, among: Iterable[Place]) -> list[Place]:
-        """Those that `set_vectors` has not had."""
-        lacking = self._index.lacking_vectors
-        return [place for place in among if _key(*place) in lacking]
+    def lacking_vectors(self, newest: int) -> Iterator[Place]:
+        """Those of the dialogue's newest turns that `set_vectors` has not had, newest first."""
+        ends = [(messages[-1].time, name) for name, messages in self.sessions.items() if messages]
+        keys = (
+            _key(name, position)
+            for _, name in sorted(ends, reverse=True)
+            for position in reversed(range(len(self.sessions[name])))
+        )
+        turns = islice(filter(self._dialogue.__contains__, keys), newest)
+        return map(_place, filter(self._index.lacking_vectors.__contains__, turns))
 
     def set_vectors(self, packed: Mapping[Place, bytes]) -> None:
         """Take what `pack_vector` gave, for any of the messages.
@@ -108,9 +115,6 @@ class ConversationIndex:
         near = range(position + step, len(messages) if step > 0 else -1, step)[:_MAX_DISTANCE]
         return islice((at for at in near if messages[at].is_dialogue), _NEIGHBOURS)
 
-    def names_identifier(self, query: str) -> bool:
-        return self._index.keywords.holds_identifier_of(query)
-
     def search(
         self, query: str, *, limit: int, meaning: Meaning | None = None, dialogue_only: bool = False
     ) -> Ranked[Place]:
@@ -120,7 +124,7 @@ class ConversationIndex:
         Scores are on BM25's scale, so they compare roughly with those of another index.
         """
         among = self._dialogue if dialogue_only else None
-        if self.names_identifier(query):
+        if self._index.keywords.holds_identifier_of(query):
             hits = self._index.keywords.search(query, limit=limit, among=among)
             return Ranked([(_place(key), score) for key, score in hits], "keywords")
         candidates, ranking, unit = self._index.candidates(query, limit, meaning, among)
@@ -140,17 +144,20 @@ class ConversationIndex:
             place = _place(key)
             session_best.setdefault(place.session_id, candidates[key])
             nearby.setdefault(place, 0.0)
-            for position in (*self.beside(place, -1), *self.beside(place, 1)):
-                if not nearby.get(neighbour := Place(place.session_id, position)):
-                    nearby[neighbour] = candidates[key]
+            before, after = ([*self.beside(place, step)] for step in (-1, 1))
+            replies = after[:1] if "?" in self[place].text else ()
+            for position in before + after:
+                lent = candidates[key] * (_REPLY_SHARE if position in replies else _SHARE)
+                if lent > nearby.get(neighbour := Place(place.session_id, position), 0.0):
+                    nearby[neighbour] = lent
 
         asked = set(_words(fold(query)))
         matches: dict[Place, float] = {}
         neighbours: dict[Place, float] = {}
-        for place, best_neighbour in nearby.items():
+        for place, lent in nearby.items():
             if weight := _weight(self[place], asked):
                 own = candidates.get(_key(*place), 0.0)
-                context = _SHARE * (best_neighbour + session_best[place.session_id])
+                context = lent + _SHARE * session_best[place.session_id]
                 (matches if own else neighbours)[place] = weight * (own + context)
         if not (matches and len(query_terms(query)) > 1):
             return matches

@@ -1,13 +1,13 @@
 """Texts by key, ranked by their keywords and their vectors together.
 
 Each kind of score is scaled so that its best is about 1, and the two are added. That recalls more
-than fusing their ranks, and nearness in meaning alone never outranks the best keyword match.
+than fusing their ranks.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Set
 from heapq import nsmallest
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from turnlog.core.search.index import TextIndex
@@ -19,11 +19,15 @@ K = TypeVar("K")
 Ranking = Literal["keywords", "hybrid"]
 
 _CANDIDATES = 200  # Of each kind.
-# Among very few texts, chance alone would set too low a floor.
-_MIN_TEXTS_FOR_FLOOR = 10
-# The best cosine counts in full only if it is this many deviations above the floor.
+# The share of unrelated queries that would find a text by meaning, if cosines were normal and
+# independent. Texts resemble each other, so it is fewer.
+_FALSE_ALARMS = 0.03
+# The best cosine counts in full only if it is this many deviations above what is expected.
 _SURE_SPREADS = 3.0
 _BEST_VECTOR_SCORE = 0.99  # Just under the best keyword score.
+# Both kinds of score favour short texts, but "Yes, tea!" tells little. So a text that is shorter
+# than most, and than this many terms, counts less.
+_FULL_WEIGHT_TERMS, _LEAST_WEIGHT = 40, 0.75
 _BYTES_PER_KEY = 50
 
 
@@ -112,6 +116,10 @@ class HybridIndex:
         if not self._can_compare(meaning) or self.keywords.holds_identifier_of(query):
             return Ranked(self.keywords.search(query, limit=limit, among=among), "keywords")
         scores, ranking, _ = self.candidates(query, limit, meaning, among)
+        full = min(max(self.keywords.mean_length, 1), _FULL_WEIGHT_TERMS)
+        for key in scores:
+            if key not in self._lacking and (length := self.keywords.length_of(key)) < full:
+                scores[key] *= max((length / full) ** 0.25, _LEAST_WEIGHT)
         return Ranked(nsmallest(limit, scores.items(), key=lambda hit: (-hit[1], hit[0])), ranking)
 
     def candidates(
@@ -128,19 +136,22 @@ class HybridIndex:
         if not (meaning and self._can_compare(meaning)):
             return scores, "keywords", unit
         vectors = self._by_length[len(meaning.vector)]
-        # The highest of n chance cosines is about this many deviations above their mean.
-        deviations = math.sqrt(2 * math.log(max(len(self.keywords.keys), _MIN_TEXTS_FOR_FLOOR)))
         spread = max(meaning.spread, 0.01)  # Packing alone moves a cosine a little.
-        floor = meaning.chance + deviations * spread
-        cosines = vectors.nearest(
-            meaning.vector, floor=floor, limit=limit, among=among, also=scores
+        floor = NormalDist(meaning.chance, spread).inv_cdf(1 - _FALSE_ALARMS / len(vectors.rows))
+        nearness = vectors.nearest(
+            meaning.vector,
+            chance=meaning.chance,
+            floor=floor,
+            limit=limit,
+            among=among,
+            also=scores,
         )
-        scale = max(max(cosines.values(), default=floor) - floor, _SURE_SPREADS * spread)
+        scale = max([*nearness.values(), _SURE_SPREADS * spread])
         for key in scores:
             if key not in vectors.rows:  # Its keywords stand in, lest a new text rank last.
                 scores[key] *= 2
-        for key, cosine in cosines.items():
-            scores[key] = scores.get(key, 0.0) + _BEST_VECTOR_SCORE * (cosine - floor) / scale
+        for key, excess in nearness.items():
+            scores[key] = scores.get(key, 0.0) + _BEST_VECTOR_SCORE * excess / scale
         return scores, "hybrid", unit
 
     def _can_compare(self, meaning: Meaning | None) -> bool:

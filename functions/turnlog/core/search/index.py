@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Collection, Mapping, Set
+from heapq import nsmallest
 from itertools import count
 
 from tantivy import Query
@@ -37,6 +38,14 @@ class TextIndex:
     def size_bytes(self) -> int:
         """An estimate of the memory held."""
         return self._tantivy.size_bytes + self._key_bytes + len(self._key_of) * _BYTES_PER_KEY
+
+    @property
+    def mean_length(self) -> float:
+        return self._tantivy.mean_length
+
+    def length_of(self, key: str) -> int:
+        """In terms."""
+        return self._tantivy.length_of(self._numbers[key])
 
     def update(
         self,
@@ -101,7 +110,7 @@ class TextIndex:
                 settle_ties and ranked[-1][0] == ranked[limit - 1][0]
             )
             if is_enough or len(hits) < wanted:
-                return [(key, -negated) for negated, key in sorted(ranked)[:limit]]
+                return [(key, -negated) for negated, key in nsmallest(limit, ranked)]
             wanted *= _HITS_GROWTH
 
     def _level_ties(

@@ -8,6 +8,7 @@ one for each language that the text might be in.
 import re
 import threading
 from collections.abc import Callable, Collection
+from functools import cache
 from typing import NamedTuple
 
 from Stemmer import Stemmer  # type: ignore[import-not-found]
@@ -26,9 +27,24 @@ _SCRIPTS = [
     ("\u0900", "\u097f", ("hindi", "nepali")),
     ("\u0b80", "\u0bff", ("tamil",)),
 ]
-_WITHOUT_STOP_WORDS = frozenset({"esperanto", "estonian", "serbian", "sesotho"})
-_LATIN = languages.WITH_STOP_WORDS | _WITHOUT_STOP_WORDS
+_SCRIPT_OF = {
+    chr(code): names for first, last, names in _SCRIPTS for code in range(ord(first), ord(last) + 1)
+}
+# These have no list of stop words. A few common words keep one from being ruled out.
+_COMMON_WORDS = {
+    "esperanto": "kaj estas estis mi vi li ŝi ili ke kiu tiu kun sed ankaŭ havas ĉu aŭ por ne",
+    "estonian": "ja on ei et see ta ma oli kui aga ka mis oma ning või mul minu ole",
+    "serbian": "je da sam su nije kao ali ili što šta koji sa od za smo biti iz će",
+    "sesotho": "ho ke ka ba ea ya tsa sa eo hore empa kapa haholo joale bona ena",
+}
+_WITH_COMMON_WORDS = {name: frozenset(words.split()) for name, words in _COMMON_WORDS.items()}
+_LATIN = languages.WITH_STOP_WORDS.union(_COMMON_WORDS)
+_TELLING_WORDS = frozenset().union(
+    *map(languages.stop_words, ["english", *languages.WITH_STOP_WORDS]),
+    *_WITH_COMMON_WORDS.values(),
+)
 _CLUES_TO_RULE_OUT_OTHERS = 3
+_WORDS_THAT_HOLD_A_CLUE = 25  # Prose of this length nearly always has a stop word of its language.
 # Some language or other cuts "team" to "tea", so a shorter stem needs a clue to its language.
 _LONG_STEM_CHARS = 4
 
@@ -37,6 +53,7 @@ _SPELLED_OUT_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
 # "arbeiten" and "kaufen". Facts are mostly in the first forms, and questions in others.
 _VERB_AFFIXES = re.compile(r"(?:ge)?(.{3,}?)(?:(?<=[^aeiou])t|(?<=[ae]u)t)?")
 
+_is_plain_russian = re.compile(r"[\u0430-\u044f]+").fullmatch
 # For letters such as "ł" and "ø", which Unicode does not take apart.
 _ascii_fold = TextAnalyzerBuilder(Tokenizer.raw()).filter(Filter.ascii_fold()).build().analyze
 
@@ -46,6 +63,9 @@ class Guess(NamedTuple):
 
     possible: frozenset[str]
     likely: frozenset[str]
+
+
+_NO_LANGUAGE, _ANY_LANGUAGE = Guess(frozenset(), frozenset()), Guess(_LATIN, frozenset())
 
 
 class _Stemmers(threading.local):
@@ -63,14 +83,20 @@ _stemmers = _Stemmers()
 
 def guess_languages(words: Collection[str]) -> Guess | None:
     """None for a text that is clearly English. The words are in lower case."""
+    is_long = len(words) >= _WORDS_THAT_HOLD_A_CLUE
+    words = _TELLING_WORDS.intersection(words)
+    if not words:
+        return _NO_LANGUAGE if is_long else _ANY_LANGUAGE
     if languages.is_clearly_english(words):
         return None
     clues = languages.clues(words)
     most = max(clues.values(), default=0)
     likely = frozenset(name for name, count in clues.items() if 2 * count > most)
-    if most >= _CLUES_TO_RULE_OUT_OTHERS:
-        return Guess(likely | _WITHOUT_STOP_WORDS, likely)
-    return Guess(_LATIN, likely)
+    if most < _CLUES_TO_RULE_OUT_OTHERS and not is_long:
+        return Guess(_LATIN, likely)
+    unlisted = (name for name, own in _WITH_COMMON_WORDS.items() if not own.isdisjoint(words))
+    left = frozenset([*(likely if most >= _CLUES_TO_RULE_OUT_OTHERS else clues), *unlisted])
+    return Guess(left, left)
 
 
 def main_stems(word: str) -> list[str]:
@@ -82,36 +108,46 @@ def main_stems(word: str) -> list[str]:
     return [stem(plain) or plain for plain in map(_plain, spellings) if plain]
 
 
-def loose_stems(word: str, guess: Guess, *, asked: bool = False) -> set[str]:
-    """Of a folded word. A query (`asked`) gives short stems too, and the texts' clues decide."""
-    if any(map(str.isdigit, word)) or _is_stop_word(word, guess):
+def loose_stems(word: str, names: Collection[str], *, trusted: bool) -> set[str]:
+    """Of a folded word, in these languages if it is in Latin script.
+
+    Short stems are given only if the languages are `trusted`.
+    """
+    if not word.isalpha() and any(map(str.isdigit, word)):
         return set()
-    if names := _languages_of_script(word):
-        return {stem for name in names[1:] if (stem := _plain(_stemmers.of[name](word)))}
-    # Letters outside ASCII rule out English, as a clue does.
-    trusted = guess.possible if asked or not word.isascii() else guess.likely
+    stemmers = _stemmers.of
+    if own := _languages_of_script(word):
+        return {stem for name in own[1:] if (stem := _plain(stemmers[name](word)))}
+    trusted = trusted or not word.isascii()  # Such letters rule out English, as a clue does.
     stems = set()
-    for name in guess.possible:
-        stem = _german_stem(word) if name == "german" else _stemmers.of[name](word)
+    for name in names:
+        stem = _german_stem(word) if name == "german" else stemmers[name](word)
         if len(stem) >= _LONG_STEM_CHARS:
             stems.add(stem)
-        elif len(stem) > 1 and (name in trusted or name == "german"):
+        elif len(stem) > 1 and (trusted or name == "german"):
             stems.add(f"{name[:3].upper()}{stem}")  # Other terms are in lower case.
     return set(map(_plain, stems))
 
 
-def _is_stop_word(word: str, guess: Guess) -> bool:
+def without_stop_words(words: set[str], guess: Guess) -> set[str]:
+    return words.difference(*map(_short_stop_words, guess.likely))
+
+
+@cache
+def _short_stop_words(language: str) -> frozenset[str]:
     """Some lists also hold longer words with a meaning, such as "trabajo"."""
-    is_short = len(word) <= _LONG_STEM_CHARS
-    return is_short and any(word in languages.stop_words(name) for name in guess.likely)
+    listed = () if language in _COMMON_WORDS else languages.stop_words(language)
+    return frozenset(word for word in listed if len(word) <= _LONG_STEM_CHARS)
 
 
 def _languages_of_script(word: str) -> tuple[str, ...]:
-    return next((names for first, last, names in _SCRIPTS if first <= word[0] <= last), ())
+    return _SCRIPT_OF.get(word[0], ())
 
 
 def _plain(word: str) -> str:
-    return word if word.isascii() else "".join(_ascii_fold(without_accents(word)))
+    if word.isascii() or _is_plain_russian(word):
+        return word
+    return "".join(_ascii_fold(without_accents(word)))
 
 
 def _german_stem(word: str) -> str:

@@ -66,6 +66,13 @@ class TantivyIndex:
     def size_bytes(self) -> int:
         return _EMPTY_BYTES + self._stored_bytes
 
+    @property
+    def mean_length(self) -> float:
+        return self._live_length / max(len(self._lengths), 1)
+
+    def length_of(self, number: int) -> int:
+        return self._lengths[number]
+
     def write(self, added: Iterable[tuple[int, Terms]], removed: Collection[int]) -> None:
         """Add documents, given as a number and terms, and remove others."""
         segments = self._searcher.num_segments + (not self._recent)
@@ -155,7 +162,7 @@ class TantivyIndex:
         document.add_unsigned("number", number)
         document.add_boolean("stored", True)
         writer.add_document(document)
-        length = self._lengths[number] = main.count(" ") + 1 if main else 0
+        length = self._lengths[number] = main.count(" ")
         self._live_length += length
         size = self._sizes[number] = _size_bytes(length + loose.count(" "), len(main) + len(loose))
         self._stored_bytes += size
@@ -191,12 +198,11 @@ class TantivyIndex:
         if not self._live_length:
             return False
         stored_mean = (self._live_length + self._dead_length) / self._stored
-        live_mean = self._live_length / len(self._lengths)
-        return not math.isclose(stored_mean, live_mean, rel_tol=_MAX_LENGTH_DRIFT)
+        return not math.isclose(stored_mean, self.mean_length, rel_tol=_MAX_LENGTH_DRIFT)
 
     def _merge(self) -> None:
         """Force a merge by committing filler documents of the mean length, then delete them."""
-        terms = " ".join([_FILLER_TERM] * round(self._live_length / len(self._lengths))), ""
+        terms = f"{_FILLER_TERM} " * round(self.mean_length), ""
         self._recent = {}
         missing = max(1, _SEGMENTS_PER_MERGE - self._searcher.num_segments)
         fillers = [next(self._filler_numbers) for _ in range(missing)]

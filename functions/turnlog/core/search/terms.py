@@ -16,7 +16,13 @@ from typing import NamedTuple
 
 from turnlog import languages
 from turnlog.core.search.folding import EMOJI, fold, without_accents
-from turnlog.core.search.stems import Guess, guess_languages, loose_stems, main_stems
+from turnlog.core.search.stems import (
+    Guess,
+    guess_languages,
+    loose_stems,
+    main_stems,
+    without_stop_words,
+)
 
 _HAN = r"\u3005-\u3007\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _HANGUL = r"\uac00-\ud7a3"
@@ -42,10 +48,14 @@ _is_prose = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)+|[a-z](?:\.[a-z])+").fullmatch
 _is_code = re.compile(r"(?=.*\d)(?!\d{1,4}\D*$).{4,}").fullmatch
 
 _MAX_TERM_CHARS = 64
+# One word in Latin or Russian letters, which `fold` would leave as it is.
+_is_folded_word = re.compile(
+    rf"[a-z\xe0-\xf6\xf8-\xff\u0430-\u044f]{{1,{_MAX_TERM_CHARS}}}"
+).fullmatch
 _PIECE_CHARS = 4096
 _CACHED_CHUNKS = 2**16
-_CACHED_GUESSES = 32
-_PUNCTUATION = '.,!?:;"()*'
+_CACHED_GUESSES = 256
+_PUNCTUATION = '.,!?:;"()*[]{}'
 _ENGLISH_STOP_WORDS = languages.stop_words("english")
 
 # A word weighs 1, and so does a pair of characters or of joined words.
@@ -54,7 +64,7 @@ _CHARACTER_WEIGHT = 0.25
 _IDENTIFIER_WEIGHT_PER_WORD = 6.0
 
 
-# A text's main terms and its loose terms, each joined by single spaces.
+# A text's main terms and its loose terms, with one space after each.
 Terms = tuple[str, str]
 
 
@@ -68,13 +78,13 @@ class Wanted(NamedTuple):
 
 
 class _Cache(dict[str, str]):
-    """Bounded, and twice as fast to read as `lru_cache`."""
+    """Each chunk's terms, ready to be joined. Bounded, and faster to read than `lru_cache`."""
 
-    def __init__(self, compute: Callable[[str], str]) -> None:
+    def __init__(self, compute: Callable[[str], Collection[str]]) -> None:
         self._compute = compute
 
     def __missing__(self, chunk: str) -> str:
-        terms = self._compute(chunk)
+        terms = " ".join([*self._compute(chunk), ""])
         if len(self) >= _CACHED_CHUNKS:
             self.clear()
         if len(chunk) <= _MAX_TERM_CHARS:
@@ -87,23 +97,31 @@ class Analyzer:
 
     def __init__(self) -> None:
         self._main = _Cache(_main_terms).__getitem__
-        self._loose = lru_cache(_CACHED_GUESSES)(
-            lambda guess: _Cache(partial(_loose_terms, guess)).__getitem__
+        self._loose_in = lru_cache(_CACHED_GUESSES)(
+            lambda names, trusted: _Cache(partial(_loose_terms, names, trusted)).__getitem__
         )
 
     def terms(self, text: str, path: str = "") -> Terms:
         chunks = text.lower().split()
         if len(text) > _PIECE_CHARS:
             chunks = [piece for chunk in chunks for piece in _pieces(chunk)]
-        main = " ".join(filter(None, map(self._main, chunks)))
+        main, loose = "".join(map(self._main, chunks)), ""
         guess = guess_languages(chunks)
-        if not (guess or path):
-            return main, ""
-        loose = [*map(self._loose(guess), chunks)] if guess else []
+        if guess and (guess.possible or not text.isascii()):
+            loose = self._loose(chunks, guess)
         if path:
             path_main, path_loose = self.terms(path)
-            loose += [*map(in_path, path_main.split()), path_loose]
-        return main, " ".join(filter(None, loose))
+            loose += "".join(f"{in_path(term)} " for term in path_main.split()) + path_loose
+        return main, loose
+
+    def _loose(self, chunks: list[str], guess: Guess) -> str:
+        """Few texts give the very same guess, so its two halves are cached apart."""
+        words = without_stop_words({chunk.strip(_PUNCTUATION) for chunk in chunks}, guess)
+        is_sure = guess.possible == guess.likely
+        terms = "".join(map(self._loose_in(guess.possible, is_sure), words))
+        if guess.likely and not is_sure:
+            terms += "".join(map(self._loose_in(guess.likely, True), words))
+        return terms
 
 
 def in_path(main_term: str) -> str:
@@ -130,11 +148,17 @@ def query_terms(query: str) -> list[Wanted]:
             wanted[identifiers[-1]] = Wanted(identifiers[-1:], weight=weight, is_identifier=True)
         for word in words:
             is_stop_word = word in _ENGLISH_STOP_WORDS or match[0] in _ENGLISH_STOP_WORDS
-            loose = loose_stems(word, guess, asked=True) if guess else ()
+            loose = _asked_loosely(word, guess) if guess else ()
             if main := main_stems(word):
                 asked = Wanted(main, loose, is_identifier=bool(_is_code(word)))
                 (stop_words if is_stop_word else wanted)[main[0]] = asked
     return [*(wanted or stop_words).values()]
+
+
+def _asked_loosely(word: str, guess: Guess) -> Collection[str]:
+    """Short stems too, since the texts' clues decide on those."""
+    is_telling = without_stop_words({word}, guess)
+    return loose_stems(word, guess.possible, trusted=True) if is_telling else ()
 
 
 def _pieces(chunk: str) -> Iterator[str]:
@@ -149,10 +173,12 @@ def _pieces(chunk: str) -> Iterator[str]:
     yield chunk[start:]
 
 
-def _main_terms(chunk: str) -> str:
+def _main_terms(chunk: str) -> list[str]:
     word = chunk.strip(_PUNCTUATION)
     if word.isascii() and word.isalnum():  # Most chunks, and several times as fast.
-        return main_stems(_shorten(word))[0]
+        return main_stems(_shorten(word))
+    if _is_folded_word(word):
+        return main_stems(word)
     terms: list[str] = []
     for run, emoji, token, suffix in _TOKENS.findall(fold(chunk)):
         if run:
@@ -162,15 +188,17 @@ def _main_terms(chunk: str) -> str:
         else:
             words, identifiers = _take_apart(token, suffix)
             terms += [stem for word in words for stem in main_stems(word)] + identifiers
-    return " ".join(terms)
+    return terms
 
 
-def _loose_terms(guess: Guess, chunk: str) -> str:
+def _loose_terms(names: Collection[str], trusted: bool, chunk: str) -> set[str]:
+    if _is_folded_word(chunk):
+        return loose_stems(chunk, names, trusted=trusted)
     if not _has_spaced_letters(chunk):
-        return ""
+        return set()
     tokens = [token for _, _, token, _ in _TOKENS.findall(fold(chunk)) if token]
     words = {_shorten(word) for token in tokens for word in _split_at_joiners(token)[::2]}
-    return " ".join({stem for word in words for stem in loose_stems(word, guess)})
+    return {stem for word in words for stem in loose_stems(word, names, trusted=trusted)}
 
 
 def _run_weights(run: str) -> dict[str, float]:

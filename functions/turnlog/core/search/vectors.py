@@ -1,4 +1,4 @@
-"""Vectors of one length by key, at a byte for each dimension, and their cosines with a query."""
+"""Vectors of one length by key, at a byte for each dimension, and their nearness to a query."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 _BLOCK_NUMBERS = 2**16
 _SPARE_SHARE = 1.25
 _BYTES_PER_KEY = 100
+_TELLING_COUNT = 10  # With this many vectors, their mean is trusted as much as chance is.
 
 
 def pack(vector: Iterable[float]) -> bytes:
@@ -23,6 +24,7 @@ class VectorIndex:
         self._keys: list[str] = []
         self._matrix = np.empty((0, length), np.int8)
         self._norms = np.empty(0, np.float32)
+        self._sum = np.zeros(length)  # Of the unit vectors.
 
     @property
     def size_bytes(self) -> int:
@@ -37,6 +39,7 @@ class VectorIndex:
         self._matrix[start:end] = added
         squares = np.einsum("ij,ij->i", added, added, dtype=np.int32)
         self._norms[start:end] = np.sqrt(np.maximum(squares, 1))
+        self._sum += np.einsum("i,ij->j", 1 / self._norms[start:end].astype(float), added)
         self.rows.update(zip(packed, range(start, end), strict=True))
         self._keys += packed
 
@@ -44,6 +47,7 @@ class VectorIndex:
         """The last row takes its place."""
         row, last_key = self.rows.pop(key), self._keys.pop()
         last = len(self._keys)
+        self._sum -= self._matrix[row] / float(self._norms[row])
         if row != last:
             self._matrix[row], self._norms[row] = self._matrix[last], self._norms[last]
             self._keys[row], self.rows[last_key] = last_key, row
@@ -55,29 +59,38 @@ class VectorIndex:
         self,
         query: NDArray[np.float32],
         *,
+        chance: float,
         floor: float,
         limit: int,
         among: Collection[str] | None,
         also: Iterable[str],
     ) -> dict[str, float]:
-        """The cosines above `floor` with a unit vector: the highest, and those of `also`."""
-        cosines = self._cosines(query)
-        rows = np.arange(len(cosines)) if among is None else self._rows_of(among)
+        """The nearest to a unit vector of those with a cosine above `floor`, and those of `also`.
+
+        Each has the amount by which its cosine exceeds what is expected of it. That is more for a
+        text that resembles all the others, since such a text is near to every query about them.
+        """
+        count = len(self._keys)
+        cosines, typical = self._cosines(np.stack([query, self._sum / count], 1, dtype=np.float32))
+        trust = count / (count + _TELLING_COUNT)
+        expected = trust * (cosines.mean() + typical - typical.mean()) + (1 - trust) * chance
+        excess = np.maximum(cosines - np.minimum(expected, floor), 0)
+        rows = np.arange(count) if among is None else self._rows_of(among)
         rows = rows[cosines[rows] > floor]
         if len(rows) > limit:
-            rows = np.append(
-                rows[np.argpartition(-cosines[rows], limit)[:limit]], self._rows_of(also)
-            )
-        found = zip(rows.tolist(), cosines[rows].tolist(), strict=True)
-        return {self._keys[row]: cosine for row, cosine in found if cosine > floor}
+            rows = rows[np.argpartition(-excess[rows], limit)[:limit]]
+        rows = np.append(rows, self._rows_of(also))
+        found = zip(rows.tolist(), excess[rows].tolist(), strict=True)
+        return {self._keys[row]: each for row, each in found}
 
-    def _cosines(self, query: NDArray[np.float32]) -> NDArray[np.float32]:
-        count, step = len(self._keys), max(1, _BLOCK_NUMBERS // len(query))
-        products = np.empty(count, np.float32)
+    def _cosines(self, columns: NDArray[np.float32]) -> NDArray[np.float32]:
+        """A row of products with the unit vectors for each column."""
+        count, step = len(self._keys), max(1, _BLOCK_NUMBERS // len(columns))
+        products = np.empty((count, columns.shape[1]), np.float32)
         for start in range(0, count, step):
             end = min(start + step, count)
-            products[start:end] = self._matrix[start:end].astype(np.float32) @ query
-        return products / self._norms[:count]
+            products[start:end] = self._matrix[start:end].astype(np.float32) @ columns
+        return products.T / self._norms[:count]
 
     def _rows_of(self, keys: Iterable[str]) -> NDArray[np.intp]:
         return np.array([self.rows[key] for key in keys if key in self.rows], np.intp)
