@@ -152,6 +152,10 @@ class _Clock(ManualRuntime):
 
 
 def _serve(port):
+    if os.environ.get("BENCH_KEPT_VECTORS"):
+        from tests.bench import kept_vectors
+
+        kept_vectors.local.LocalModel.embed = kept_vectors.embed
     service = replace(worker._service(), runtime=_Clock())
     threading.Thread(target=_obey, args=[service], daemon=True).start()
     by_order = mock.patch.object(sweeper_thread, "in_background", return_value=nullcontext())

@@ -1,7 +1,7 @@
 """Each side of the search benchmarks: given texts, it finds the numbers of the best ten."""
 
 import os
-from functools import cache
+import time
 from pathlib import Path
 from types import SimpleNamespace
 from uuid import uuid4
@@ -9,22 +9,24 @@ from uuid import uuid4
 import bm25s
 import Stemmer
 
+from tests.bench import kept_vectors
 from tests.bench.host import STORE
 from turnlog import languages, local
 from turnlog.core.memory.id_index import VECTOR_PREFIX
-from turnlog.models import from_settings
 from turnlog.table.sqlite import SqliteTable
 
 TOP = 10
 NO_MODEL = {"TURNLOG_EMBEDDING_MODEL": "none"}
-LOCAL_MODEL = {"TURNLOG_EMBEDDING_MODEL": "local"}
+LOCAL_MODEL = {"TURNLOG_EMBEDDING_MODEL": "local", "BENCH_KEPT_VECTORS": "1"}
 _DIMENSIONS = 384
 _BATCH = 500
+_WAIT_SECONDS = 300
+_QUESTION = "Is every text ready?"
 
 
 class Entries:
     def __init__(self, host, actor):
-        self._client, self._actor = host.client, actor
+        self._host, self._client, self._actor = host, host.client, actor
 
     def fill(self, texts):
         self._client.create_store(f"memory-stores/{STORE}", exist_ok=True)
@@ -33,8 +35,11 @@ class Entries:
 
     def await_vectors(self, settings, count):
         """Of a host with a model, on SQLite. Each search makes some of those that it lacks."""
-        while sum(row.key.sort.startswith(VECTOR_PREFIX) for row in rows_of(settings)) < count:
-            self.search("Is every entry ready?")
+        for _ in _until_timed_out():
+            self._host.advance()
+            self.search(_QUESTION)
+            if sum(row.key.sort.startswith(VECTOR_PREFIX) for row in rows_of(settings)) >= count:
+                return
 
     def search(self, query):
         matches = self._client.search_entries(STORE, query, actor_id=self._actor, limit=TOP)
@@ -56,6 +61,12 @@ class Sessions:
             for start in range(0, len(messages), _BATCH):
                 for item in self._client.append(STORE, name, messages[start:][:_BATCH]).items:
                     self.numbers[item.item_id] = len(self.numbers)
+
+    def await_vectors(self):
+        """Of a host with a model. The first search starts to make them."""
+        for _ in _until_timed_out():
+            if self._client.search_page(STORE, _QUESTION, actor_id=self._actor).ranking == "hybrid":
+                return
 
     def search(self, query):
         passages = self._client.search_sessions(STORE, query, actor_id=self._actor, limit=TOP)
@@ -104,7 +115,9 @@ class Mem0:
                 "history_db_path": str(folder / "history.db"),
             }
         )
-        memory.embedding_model = SimpleNamespace(embed=lambda text, *_, **__: _vector(text))
+        memory.embedding_model = SimpleNamespace(
+            embed=lambda text, *_, **__: kept_vectors.of([text])[0]
+        )
         # All that this model would download is a list of stop words.
         memory.vector_store._bm25_encoder = keywords and SparseTextEmbedding(
             "Qdrant/bm25",
@@ -117,7 +130,7 @@ class Mem0:
             for number, text in enumerate(texts)
         ]
         ids = [str(uuid4()) for _ in texts]
-        memory.vector_store.insert([*map(_kept_vector, texts)], payloads, ids)
+        memory.vector_store.insert(kept_vectors.of(texts), payloads, ids)
 
     def search(self, query):
         found = self._memory.search(query, top_k=TOP, filters={"user_id": "ann"})
@@ -130,14 +143,9 @@ def rows_of(settings):
     table.close()
 
 
-@cache
-def _embedder():
-    return from_settings(LOCAL_MODEL).embedder
-
-
-def _vector(text):
-    """Turnlog gives none to a text that is not English, and the peer needs one for each."""
-    return _embedder()._model([text[:2000]], 300)[0].tolist()
-
-
-_kept_vector = cache(_vector)
+def _until_timed_out():
+    end = time.monotonic() + _WAIT_SECONDS
+    while time.monotonic() < end:
+        yield
+        time.sleep(0.05)
+    raise TimeoutError("The server did not make its vectors.")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from itertools import groupby
 from statistics import mean
 
+from tests.bench import kept_vectors
 from tests.bench.conversations import read_lines
 from tests.bench.host import embedded, hosted
 from tests.bench.results import Comparison, Section
@@ -37,15 +38,15 @@ async def recall(run):
 
 def _scores(run, dialogues):
     shares = defaultdict(lambda: defaultdict(list))
-    settings, count = embedded(run) | LOCAL_MODEL, 0
-    with (
-        hosted(run, embedded(run) | NO_MODEL) as plain,
-        hosted(run, settings) as local,
-    ):
+    rows, count = embedded(run), 0
+    with hosted(run, rows | NO_MODEL) as plain, hosted(run, rows | LOCAL_MODEL) as local:
         for dialogue in dialogues:
             entries = dialogue["entries"]
-            sides = _sides(run, dialogue, {"no model": plain, "local model": local})
-            sides["Memory, local model"].await_vectors(settings, count := count + len(entries))
+            kept_vectors.keep(entry["text"] for entry in entries)
+            kept_vectors.keep(question["query"] for question in dialogue["queries"])
+            sides = _sides(run, dialogue, plain, local)
+            sides["Conversations, local model"].await_vectors()
+            sides["Memory, local model"].await_vectors(rows, count := count + len(entries))
             for question in dialogue["queries"]:
                 relevant = set(question["relevant"])
                 for name, side in sides.items():
@@ -55,20 +56,19 @@ def _scores(run, dialogues):
     return {name: {depth: mean(own[depth]) for depth in _DEPTHS} for name, own in shares.items()}
 
 
-def _sides(run, dialogue, hosts):
-    """An entry's ID names its session before a colon: `D3:7` is a turn of `D3`."""
+def _sides(run, dialogue, plain, local):
+    """The hosts share their rows. An ID such as `D3:7` names a turn of the session `D3`."""
     actor, entries = dialogue["actor"], dialogue["entries"]
     texts = [entry["text"] for entry in entries]
     by_session = groupby(entries, lambda entry: str(entry["id"]).partition(":")[0])
     sessions = [[entry["text"] for entry in own] for _, own in by_session]
-    sides = {}
-    for model, host in hosts.items():
-        sides[f"Conversations, {model}"] = Sessions(host, actor)
-        sides[f"Conversations, {model}"].fill(sessions)
-    for model, host in hosts.items():
-        sides[f"Memory, {model}"] = Entries(host, actor)
-        sides[f"Memory, {model}"].fill(texts)
-    return sides | {
+    (talks := Sessions(plain, actor)).fill(sessions)
+    (memory := Entries(plain, actor)).fill(texts)
+    return {
+        "Conversations, no model": talks,
+        "Conversations, local model": Sessions(local, actor, talks.numbers),
+        "Memory, no model": memory,
+        "Memory, local model": Entries(local, actor),
         "Mem0": Mem0(run.scratch, texts),
         _PEER: Mem0(run.scratch, texts, keywords=True),
         "bm25s, stemmed": Bm25s(texts, stem=True),

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from itertools import chain, islice
 from statistics import median
 
+from tests.bench import kept_vectors
 from tests.bench.host import embedded, hosted
 from tests.bench.results import Comparison, Section, check
 from tests.bench.searchers import LOCAL_MODEL, NO_MODEL, Bm25s, Entries, Mem0, Sessions, rows_of
@@ -27,6 +28,7 @@ async def search(run):
     texts = [excerpt(chance, words, _TEXT_WORDS) for _ in range(TEXTS)]
     planted = chance.randrange(TEXTS)
     texts[planted] += f" {_PLANTED}"
+    kept_vectors.keep(texts)
     queries = iter(lambda: excerpt(chance, words, 6), None)  # none is asked twice
     plain, copied = embedded(run), embedded(run)
     with ExitStack() as running:
@@ -43,12 +45,13 @@ async def search(run):
         ours = {(_ENTRIES, name): Entries(host, _ENTRIES) for name, host in hosts.items()}
         for work, own in numbers.items():
             ours |= {(work, name): Sessions(host, work, own) for name, host in hosts.items()}
+            ours[work, _WITH_MODEL].await_vectors()
         mem0 = filling.result()
         for side in (*ours.values(), Bm25s(texts)):
             check(planted in side.search(_PLANTED), True, "The search for planted words")
         check(bool(mem0.search(texts[0])), True, "Mem0's reply")
-        warm = _warm_times(ours | {"Mem0": mem0}, hosts, queries, run.pick(9, 3))
-        cold = _cold_times(ours, hosts, texts, queries, run.pick(3, 1))
+        warm = _warm_times(ours | {"Mem0": mem0}, hosts, queries, run.pick(15, 3))
+        cold = _cold_times(ours, hosts, texts, queries, run.pick(5, 1))
     comparisons = [
         Comparison(f"{work} on {name}, warm", "ms", warm[work, name], "Mem0", warm["Mem0"], 2)
         for work, name in ours
@@ -90,7 +93,7 @@ def _warm_times(sides, hosts, queries, rounds):
 
 
 def _cold_times(ours, hosts, texts, queries, rounds):
-    searches = [key for key in ours if key[1] != _WITH_MODEL]
+    searches = [key for key in ours if key != (_ENTRIES, _WITH_MODEL)]
     reads = [(work, name, "read") for work, name in searches if work != _ENTRIES]
     times = defaultdict(list)
     for _, key in interleaved([*searches, *reads, "bm25s"], rounds):
@@ -103,6 +106,8 @@ def _cold_times(ours, hosts, texts, queries, rounds):
                 check(len(ours[key[:2]].read()), TEXTS, "The count of messages")
             else:
                 ours[key].search(next(queries))
+        if key != "bm25s":
+            hosts[key[1]].forget()  # or it would go on making vectors in the next side's time
     return {key: median(each) for key, each in times.items()}
 
 
