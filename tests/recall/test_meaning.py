@@ -6,6 +6,7 @@ import pytest
 from tests.recall.support import chat, found, turns
 from tests.recall.test_caches import cached_texts
 from tests.support.model_endpoint import ModelEndpoint, embedding
+from turnlog.core.admin import store_deletion
 from turnlog.core.recall import vectors
 from turnlog.models import Embedder, Models, ModelUnavailableError, from_settings
 
@@ -104,12 +105,9 @@ def test_only_the_newest_turns_are_embedded(client, held, monkeypatch):
     assert held.notes == [f"note {number}" for number in range(98, 58, -1)]
 
 
-@pytest.mark.parametrize("trouble", ["failing", "no search for long"])
-def test_the_next_search_goes_on_where_the_work_stopped(client, sqlite_server, held, trouble):
-    held.fails = trouble == "failing"
+def test_the_next_search_goes_on_where_the_work_stopped(client, held):
+    held.fails = True
     ranked(client, "peanuts")
-    assert held.begun.wait(10)
-    sqlite_server.clock.advance(0 if held.fails else 61)
     held.finish()
     assert len(held.notes) == 32
     held.fails = False
@@ -126,6 +124,48 @@ def test_an_erasure_stops_the_work_and_is_not_undone_by_it(client, sqlite_server
     held.finish()
     assert len(held.notes) == 32
     assert "note" not in cached_texts(sqlite_server.service)
+
+
+REMOVALS = {
+    "redact": lambda client: client.redact_text("chats", "a", "peanuts"),
+    "clear": lambda client: client.clear("chats", "a"),
+    "delete": lambda client: client.delete_session("chats", "a"),
+    "erase": lambda client: client.erase_actor("ann"),
+}
+
+
+@pytest.mark.parametrize("remove", REMOVALS.values(), ids=REMOVALS)
+def test_text_that_another_process_removed_goes_to_no_model(client, other, held, remove):
+    ranked(client, "note")
+    assert held.begun.wait(10)
+    remove(other)
+    held.finish()
+    assert "note on peanuts" not in held.notes
+
+
+def test_a_deleted_stores_text_goes_to_no_model(client, sqlite_server, held, monkeypatch):
+    monkeypatch.setattr(store_deletion, "_purge_some", lambda *_: False)  # left to its job
+    ranked(client, "note")
+    assert held.begun.wait(10)
+    client.delete_store("chats")
+    held.finish()
+    assert len(held.notes) == 32
+
+
+def test_the_work_goes_on_while_a_session_grows(client, held):
+    ranked(client, "note")
+    assert held.begun.wait(10)
+    client.append("chats", "a", turns("note 99"))
+    held.finish()
+    assert len(held.notes) == len(set(held.notes)) == 101
+
+
+def test_the_work_stops_when_its_service_closes(client, sqlite_server, held):
+    ranked(client, "note")
+    assert held.begun.wait(10)
+    sqlite_server.service.background.shutdown()
+    held.finish()
+    assert len(held.notes) == 32
 
 
 def test_a_whole_store_is_not_sent_to_the_model(client, endpoint):

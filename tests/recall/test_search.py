@@ -4,7 +4,6 @@ from tests.conversations.support import call, event, output, rewind
 from tests.recall.support import chat, found, turns
 from tests.support.api import ok, refused
 from tests.support.clients import bound_client, connect
-from tests.support.servers import Server
 from turnlog.client import Expiry
 from turnlog.core.base import keys
 from turnlog.core.recall import searching
@@ -13,13 +12,6 @@ from turnlog.errors import DeniedError, InvalidError, UnavailableError
 from turnlog.table.contract import TableError
 
 SEARCH = "/session-stores/chats/sessions:search"
-
-
-@pytest.fixture
-def other(sqlite_table):
-    """A client of a second process."""
-    with Server(sqlite_table) as server:
-        yield connect(server)
 
 
 def test_a_result_has_its_message_its_neighbours_and_its_place(server):

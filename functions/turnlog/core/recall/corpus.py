@@ -7,11 +7,12 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from turnlog.core.base.context import ClockReading, RequestContext
+from turnlog.core.base.context import RequestContext
 from turnlog.core.conversations import current
 from turnlog.core.conversations.current import Bookmark, Update
 from turnlog.core.search import ConversationIndex, Said
 from turnlog.core.sessions.ref import target_of
+from turnlog.core.streams import directory
 from turnlog.core.streams.head import Head
 from turnlog.errors import SessionNotFoundError
 from turnlog.transcript import Message
@@ -38,6 +39,7 @@ class Run(NamedTuple):
 
 @dataclass(slots=True)
 class Known:
+    head_id: str
     bookmark: Bookmark
     actor_id: str
     long_id: str
@@ -51,7 +53,7 @@ class Corpus:
         self.index = ConversationIndex()
         self.known: dict[str, Known] = {}
         self.sound = True
-        self.embedding_asked: ClockReading | None = None  # while the background makes its vectors
+        self.is_embedding = False  # the background is making its vectors
 
     @property
     def size_bytes(self) -> int:
@@ -77,6 +79,18 @@ class Corpus:
         batch.dropped |= self.known.keys() - held
         batch.apply()
         return Run(len(held), back_to, resume)
+
+    def refresh(self, ctx: RequestContext, names: Iterable[str]) -> None:
+        """Bring only these of its sessions up to date."""
+        batch, ids = _Batch(self), [(name, self.known[name].head_id) for name in names]
+        for name, head in directory.with_heads(ctx, ids, len(ids)):
+            known = self.known[name]
+            if not (head.is_live(ctx.now()) and head.actor_id == known.actor_id):
+                batch.dropped.add(name)
+            elif not current.is_up_to_date(known.bookmark, head):
+                batch.add(ctx, head)
+        batch.read(ctx)
+        batch.apply()
 
 
 class _Batch:
@@ -109,8 +123,9 @@ class _Batch:
                 size = sum(len(each.text) for each in said) + len(said) * _BYTES_PER_MESSAGE
                 earlier = _BYTES_PER_SESSION if update.restarted else self._size_of(name)
                 long_id = (update.head.metadata or {}).get(LONG_ID_KEY, "")
-                self._known[name] = Known(update.bookmark, head.actor_id, long_id, earlier + size)
-                self.grown += earlier + size - self._size_of(name)
+                size += earlier
+                self._known[name] = Known(head.id, update.bookmark, head.actor_id, long_id, size)
+                self.grown += size - self._size_of(name)
 
     def apply(self) -> None:
         corpus = self._corpus

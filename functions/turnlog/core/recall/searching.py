@@ -87,10 +87,10 @@ class _Page:
         ctx, query = self._ctx, self._asked.query
         known: Corpus | None = ctx.service.memories.get(key)
         # Where the query's vector will likely be needed, making it first saves that second check.
-        is_warm = known is not None and not known.embedding_asked
+        is_warm = known is not None and not known.is_embedding
         meaning = embedder.meaning(query) if is_warm else None
         with self._kept(key) as (corpus, run):
-            if (lacking := vectors.due(ctx, key, corpus, embedder)) is None:
+            if (lacking := vectors.due(ctx, self._store, key, corpus, embedder)) is None:
                 return self._ranked(corpus, run, None)
             if not corpus.known or (is_warm and not (meaning and lacking)):
                 return self._ranked(corpus, run, meaning)
