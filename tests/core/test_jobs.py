@@ -136,7 +136,7 @@ def test_deleting_a_large_store_does_not_hold_up_an_expiry(sqlite_server, sqlite
     with caplog.at_level(logging.INFO, "turnlog"):
         sqlite_server.sweep()
     assert (len(heads), heads.index(expiring) <= 300) == (701, True)
-    assert "more streams of a deleted store" in caplog.text
+    assert "more parts of a deleted store" in caplog.text
 
 
 @pytest.mark.parametrize("ttl_seconds", [60, 86400])
