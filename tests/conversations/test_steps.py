@@ -1,9 +1,14 @@
+import tracemalloc
+
 import pytest
 
 from tests.conversations.support import call, filled, output, texts, turn
 from tests.support.api import noise
 from tests.support.clients import connect
 from tests.support.tables import all_text
+from tests.transcript.support import Stored
+from turnlog import transcript
+from turnlog.core.conversations import stored
 from turnlog.errors import NotFoundError, PreconditionError
 
 STEP = [call("a"), call("b"), output("a", "GONE"), output("b")]
@@ -30,6 +35,29 @@ def test_a_pop_takes_a_whole_step_and_the_plain_one_an_item(server):
     assert client.pop("chats", "s").data == STEP[-1]
     assert values(client) == [*earlier, *STEP[:-1]]
     assert [item.data for item in client.pop_step("chats", "s").items] == STEP[:-1]
+
+
+def test_a_fork_ends_where_the_whole_session_says(client):
+    calls = [call(str(n)) for n in range(12)]
+    outputs = [output(str(n)) for n in range(12)]
+    ids = filled(client, [turn(1), turn(0), *calls, *outputs, turn(1), turn(2), *calls, turn(4)])
+    items = Stored(client, "chats", "s").items
+    for item_id in ids[::3]:
+        fork = client.fork_conversation("chats", "s", up_to_item_id=item_id)
+        assert fork.item_count == ids.index(transcript.fork_point(items, item_id)) + 1
+
+
+@pytest.mark.slow
+def test_a_fork_and_a_redaction_do_not_hold_the_whole_session(client, monkeypatch):
+    monkeypatch.setattr(stored, "_BATCH_BYTES", 1_000_000)
+    ids = filled(client, (turn(n) | {"more": "x " * 150_000} for n in range(100)), batch=1)
+    tracemalloc.start()
+    try:
+        assert client.fork_conversation("chats", "s", up_to_item_id=ids[50]).item_count == 51
+        assert client.redact_text("chats", "s", "turn 99").changed_item_ids == ids[-1:]
+        assert tracemalloc.get_traced_memory()[1] < 20_000_000  # of 30 MB
+    finally:
+        tracemalloc.stop()
 
 
 def test_an_empty_session_has_no_step(client):

@@ -1,6 +1,7 @@
 """A fork that the source's framework can find, and go on from."""
 
 from dataclasses import replace
+from itertools import islice
 
 import msgspec
 
@@ -8,16 +9,19 @@ from turnlog import transcript
 from turnlog.core.auth.store_record import Level
 from turnlog.core.base.context import RequestContext
 from turnlog.core.conversations import stored
-from turnlog.core.sessions import archive, creation, shared_state, state
+from turnlog.core.sessions import archive, creation, item_ids, shared_state, state
 from turnlog.core.sessions.creation import NewSession
 from turnlog.core.sessions.ref import SessionRef
 from turnlog.core.streams import reading
 from turnlog.core.streams.head import Head
 from turnlog.errors import PreconditionError
 from turnlog.log.reader import Reader
+from turnlog.log.records import Position
 from turnlog.wire import framework_ids as ids
 from turnlog.wire.resources import Session
 from turnlog.wire.session_ids import caller_id, server_id, with_long_id
+
+_FIRST_WIDTH, _WIDER = 8, 4
 
 
 def fork(ctx: RequestContext, source: SessionRef, new: NewSession, up_to: str | None) -> Session:
@@ -25,13 +29,17 @@ def fork(ctx: RequestContext, source: SessionRef, new: NewSession, up_to: str | 
 
     def plan(head: Head, reader: Reader) -> tuple[NewSession, str | None]:
         named = _named(ctx, head, replace(new, actor_id=new.actor_id or head.actor_id))
-        if up_to and archive.holds(head.log, stored.position_of(head, reader, up_to)):
+        asked = stored.position_of(head, reader, up_to) if up_to else None
+        if asked and archive.holds(head.log, asked):
             raise PreconditionError("That item was compacted, so the agent no longer sees it.")
-        items = stored.live(head, reader)
-        point = transcript.fork_point(items, up_to or items[-1].id) if items else None
-        if point is None or point == items[-1].id:
+        if not (last := next(archive.live_items(reader, reverse=True, want=1), None)):
+            return named, None
+        items, is_adk = _turn_around(head, reader, asked or last.position)
+        point = transcript.fork_point(items, item_ids.item_id(head, asked or last.position))
+        if point == item_ids.item_id(head, last.position):
             return named, up_to and point
-        return replace(named, state=_state_at(ctx, head, items, point) | new.state), point
+        then = _state_at(ctx, head, reader, point) if is_adk else {}
+        return replace(named, state=then | new.state), point
 
     named, point = reading.view(ctx, source.target(ctx, Level.WRITE), plan)
     return creation.fork(ctx, source.store, named, source.id, point)
@@ -53,18 +61,40 @@ def _named(ctx: RequestContext, source: Head, new: NewSession) -> NewSession:
     return replace(new, session_id=str(server_id(stored_id)), metadata=metadata, display_name=title)
 
 
-def _state_at(
-    ctx: RequestContext, head: Head, items: list[transcript.Item], point: str
-) -> dict[str, bytes]:
+def _turn_around(head: Head, reader: Reader, at: Position) -> tuple[list[transcript.Item], bool]:
+    """The items from the user's last message to their next at least, and whether they are ADK's.
+
+    Nothing before such a message decides where a conversation can stop, except in a thread.
+    """
+
+    def run(start: Position, width: int, reverse: bool) -> list[transcript.Item]:
+        found = archive.live_items(reader, start, reverse=reverse, want=width)
+        return stored.readable(head, reader, islice(found, width))
+
+    back = ahead = _FIRST_WIDTH
+    while True:
+        before, after = run(at, back, True)[::-1], run(stored.following(at), ahead, False)
+        outline = transcript.Outline(from_start=False)
+        asked = {each.item_id for each in outline.extend(before + after) if each.role == "user"}
+        if outline.needs == "all":
+            return stored.live(head, reader), False
+        starts = [index for index, item in enumerate(before) if item.id in asked]
+        if not starts and len(before) == back:
+            back *= _WIDER
+        elif len(after) == ahead and asked.isdisjoint(item.id for item in after):
+            ahead *= _WIDER
+        else:
+            return before[max(starts, default=0) :] + after, "adk" in outline.formats
+
+
+def _state_at(ctx: RequestContext, head: Head, reader: Reader, point: str) -> dict[str, bytes]:
     """ADK's events say how they changed the state. A key that none names was there at the start."""
-    outline = transcript.Outline()
-    messages = outline.extend(items)
-    if "adk" not in outline.formats:
-        return {}
-    named = {key for message in messages for key in message.state or ()}
-    values = {key: value for key, value in state.own(ctx, head).items() if key not in named}
-    for message in outline.read(items[: [item.id for item in items].index(point) + 1]):
-        for key, value in (message.state or {}).items():
-            if not shared_state.is_shared(key):
-                values[key] = msgspec.json.encode(value)
-    return values
+    first, changed, is_past = dict(state.own(ctx, head)), dict[str, bytes](), False
+    for item in stored.streamed(head, reader, archive.live_items(reader)):
+        for message in transcript.read([item]):
+            for key, value in (message.state or {}).items():
+                first.pop(key, None)
+                if not (is_past or shared_state.is_shared(key)):
+                    changed[key] = msgspec.json.encode(value)
+        is_past = is_past or item.id == point
+    return first | changed

@@ -142,7 +142,7 @@ def wipe_again(attempt: Attempt, changed_ids: Collection[str], notes: list[str])
 
 
 def _find(ctx: RequestContext, head: Head, reader: Reader, text: Text) -> _Found:
-    redaction = transcript.redact_text(stored.everything(head, reader), *text)
+    redaction = transcript.redact_text(stored.streamed(head, reader, reader.items()), *text)
     remains = [Remainder("item", item_id) for item_id in redaction.remaining]
     remains += (Remainder("encrypted_item", item_id) for item_id in redaction.encrypted)
     names = {"session_id": head.session_id, "actor_id": head.actor_id}

@@ -24,6 +24,11 @@ def everything(head: Head, reader: Reader) -> list[transcript.Item]:
     return readable(head, reader, reader.items())
 
 
+def streamed(head: Head, reader: Reader, items: Iterable[Item]) -> Iterator[transcript.Item]:
+    for batch in batches(items):
+        yield from readable(head, reader, batch)
+
+
 def live(head: Head, reader: Reader) -> list[transcript.Item]:
     """What the agent's framework reads."""
     return readable(head, reader, archive.live_items(reader))

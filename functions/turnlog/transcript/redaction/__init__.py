@@ -1,6 +1,6 @@
 """Taking words out of a session so that the framework that wrote it still goes on."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -50,8 +50,17 @@ class Redaction:
         self._edit.left_some = False
         return self.apply(value) != value or self._edit.left_some
 
-    def _edit_items(self, items: Sequence[Item], wanted: Callable[[Item, Any], bool]) -> None:
-        decoded = [(item, decode(item.data)) for item in items]
+    def _edit_items(self, items: Iterable[Item], wanted: Callable[[Item, Any], bool]) -> None:
+        """Only a thread's items are held together, since a text's pieces may lie in several."""
+        decoded: list[tuple[Item, Any]] = []
+        no_thread = ThreadEdit(self._edit, (), 0)
+        for item in items:
+            if format_of(data := decode(item.data)) == "langgraph" or decoded:
+                decoded.append((item, data))
+            elif is_encrypted(data):
+                self.encrypted.append(item.id)
+            elif wanted(item, data):
+                self._edit_item(item, data, no_thread)
         graph = [each for each in decoded if format_of(each[1]) == "langgraph"]
         size = sum(len(item.data) for item, _ in graph)
         thread = ThreadEdit(self._edit, read(item for item, _ in graph), size)
@@ -93,11 +102,11 @@ class Redaction:
             self.encrypted.append(item.id)
 
 
-def redact_text(items: Sequence[Item], text: str, replacement: str = MARK) -> Redaction:
+def redact_text(items: Iterable[Item], text: str, replacement: str = MARK) -> Redaction:
     """Replaces the text wherever a whole session's items hold it, plain, escaped or packed.
 
     Case and spacing must match. A number that holds the text becomes 0, and signed thinking that
-    holds it becomes a text block. Except in LangGraph, items may also be given a run at a time.
+    holds it becomes a text block.
     """
     if not text.strip():
         raise InvalidError("Give the text to redact.")
