@@ -2,9 +2,11 @@
 
 import json
 import re
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from uuid import UUID
 
 from agents import SQLiteSession
@@ -21,6 +23,7 @@ from tests.bench.results import Section, check, figure
 from tests.support.chat_files import chatgpt, chatgpt_node, claude_entry, write_lines
 
 _USUAL_CONVERSATIONS, _MESSAGES = 100, 24
+_RUN_CONVERSATIONS = 50  # through a framework that takes far longer to write them than we to read
 # getrusage would report the parent's peak, which a child inherits.
 _IMPORT = """
 import atexit, sys
@@ -129,19 +132,33 @@ async def _langgraph_sqlite(folder, chats):
         return {"messages": [AIMessage(next(texts))]}
 
     with SqliteSaver.from_conn_string(str(folder / "a.db")) as saver:
+        saver.conn.execute("PRAGMA synchronous = OFF")
         builder = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer")
         graph = builder.compile(checkpointer=saver)
-        for number, texts in enumerate(map(iter, chats)):
+        for number, texts in enumerate(map(iter, chats[:_RUN_CONVERSATIONS])):
             for question in texts:
                 graph.invoke({"messages": [question]}, {"configurable": {"thread_id": number}})
+    _repeat(folder / "a.db", len(chats), checkpoints="thread_id", writes="thread_id")
 
 
 async def _adk_sqlite(folder, chats):
     service = SqliteSessionService(str(folder / "a.db"))
-    for texts in chats:
+    for texts in chats[:_RUN_CONVERSATIONS]:
         session = await service.create_session(app_name="desk", user_id="ann")
         for event in _events(texts):
             await service.append_event(session, event)
+    _repeat(folder / "a.db", len(chats), sessions="id", events="session_id")
+
+
+def _repeat(path, count, **id_columns):
+    """Copies the conversations under new IDs, until the file has `count` of them."""
+    with closing(sqlite3.connect(path)) as database, database:
+        for table, column in id_columns.items():
+            database.execute(f"CREATE TEMP TABLE copy AS SELECT * FROM {table}")
+            for _ in range(count // _RUN_CONVERSATIONS - 1):
+                database.execute(f"UPDATE copy SET {column} = {column} || '+'")
+                database.execute(f"INSERT INTO {table} SELECT * FROM copy")
+            database.execute("DROP TABLE copy")
 
 
 _SAVERS = {
