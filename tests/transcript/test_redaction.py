@@ -102,6 +102,9 @@ def test_untouched_items_are_not_rewritten_and_touched_ones_keep_their_numbers()
         lambda text: f"Got {text.encode()!r}",
         lambda text: f"Got {json.dumps(str((chr(34) + chr(39) + text).encode()))}",
         lambda text: f"Got {text!a}",
+        lambda text: f"Got {text.encode('utf-16')!r}",
+        lambda text: f"Got {text.encode('utf-16-be')!r}",
+        lambda text: json.dumps({"out": text.encode("utf-16-le").decode("latin-1")}),
         lambda text: f"Got {text.encode().hex()}",
         lambda text: text.encode().decode("latin-1"),
         lambda text: html.escape(text).encode("ascii", "xmlcharrefreplace").decode(),
@@ -152,7 +155,7 @@ def test_a_tokens_claims_are_redacted():
         *(f"See x.de/{'a' * n}/{b64encode(CARD.encode()).decode()} now" for n in range(4)),
         f"See {b64encode(bytes([255]) + CARD.encode()).decode()} now",
         f"See {b64encode(CARD.encode('utf-16')).decode()} now",
-        b64encode(CARD.encode("utf-16-le")).decode(),
+        b64encode(f"ü{CARD}".encode("utf-16-le")).decode(),
     ],
 )
 def test_base64_that_cannot_be_edited_is_reported(text):

@@ -25,12 +25,14 @@ class Spellings:
         self._otherwise = json.dumps(new)[1:-1]
         if len(digits := utf8(old).hex()) >= 2 * _HEX_BYTES:
             self._new |= {digits.upper(): utf8(new).hex().upper(), digits: utf8(new).hex()}
+        self._wide = _utf16(old)
+        if len(self._wide[0]) >= _HEX_BYTES:
+            self._new |= zip(_shown(self._wide), _shown(_utf16(new)), strict=True)
         exact = map(re.escape, sorted(self._new, key=len, reverse=True))
         forms = sorted({old, normalize("NFC", old), normalize("NFD", old)})
         if len(re.sub("[A-Za-z0-9]", "", old)) > _MOST_ESCAPES:
             forms = []
         self.pattern = re.compile("|".join(dict.fromkeys([*exact, *map(_escaped, forms)])))
-        self._wide = [old.encode(form, errors="replace") for form in ("utf-16-le", "utf-16-be")]
 
     def spans(self, text: str) -> list[tuple[int, int, str]]:
         found = self.pattern.finditer(text)
@@ -43,6 +45,18 @@ class Spellings:
 
 def utf8(text: str) -> bytes:
     return text.encode(errors="replace")
+
+
+def _utf16(text: str) -> list[bytes]:
+    return [text.encode(form, errors="replace") for form in ("utf-16-le", "utf-16-be")]
+
+
+def _shown(forms: list[bytes]) -> list[str]:
+    """As a tool in Python passes on what a Windows program wrote, with or without its quotes."""
+    quoted = [repr(data + b'"')[2:-2] for data in forms]
+    found = [*quoted, *(each.replace("\\'", "'") for each in quoted)]
+    found += (data.decode("latin-1") for data in forms)
+    return [*found, *(json.dumps(each)[1:-1] for each in found)]
 
 
 def _usual(text: str) -> list[str]:
