@@ -2,7 +2,7 @@ import tracemalloc
 
 import pytest
 
-from tests.conversations.support import call, filled, output, texts, turn
+from tests.conversations.support import call, event, filled, output, rewind, texts, turn
 from tests.support.api import noise
 from tests.support.clients import connect
 from tests.support.tables import all_text
@@ -37,7 +37,7 @@ def test_a_pop_takes_a_whole_step_and_the_plain_one_an_item(server):
     assert [item.data for item in client.pop_step("chats", "s").items] == STEP[:-1]
 
 
-def test_a_fork_ends_where_the_whole_session_says(client):
+def test_a_fork_and_a_pop_end_where_the_whole_session_says(client):
     calls = [call(str(n)) for n in range(12)]
     outputs = [output(str(n)) for n in range(12)]
     ids = filled(client, [turn(1), turn(0), *calls, *outputs, turn(1), turn(2), *calls, turn(4)])
@@ -45,16 +45,28 @@ def test_a_fork_ends_where_the_whole_session_says(client):
     for item_id in ids[::3]:
         fork = client.fork_conversation("chats", "s", up_to_item_id=item_id)
         assert fork.item_count == ids.index(transcript.fork_point(items, item_id)) + 1
+    while items:
+        del items[-transcript.pop_count(items) :]
+        assert client.pop_step("chats", "s").item_count == len(items)
+
+
+def test_a_check_heeds_items_of_later_batches(client, monkeypatch):
+    monkeypatch.setattr(stored, "_BATCH_BYTES", 100)
+    asks = {"role": "model", "parts": [{"functionCall": {"id": "d", "name": "look"}}]}
+    filled(client, [turn(0), *STEP, call("c"), event(1), event(2, content=asks), rewind(2)])
+    assert [each.call_id for each in client.check_calls("chats", "s").calls] == ["c"]
 
 
 @pytest.mark.slow
-def test_a_fork_and_a_redaction_do_not_hold_the_whole_session(client, monkeypatch):
+def test_no_usual_operation_holds_the_whole_session(client, monkeypatch):
     monkeypatch.setattr(stored, "_BATCH_BYTES", 1_000_000)
-    ids = filled(client, (turn(n) | {"more": "x " * 150_000} for n in range(100)), batch=1)
+    ids = filled(client, (turn(n) | {"more": "x " * 150_000} for n in range(100)), batch=4)
     tracemalloc.start()
     try:
         assert client.fork_conversation("chats", "s", up_to_item_id=ids[50]).item_count == 51
         assert client.redact_text("chats", "s", "turn 99").changed_item_ids == ids[-1:]
+        assert (client.check_calls("chats", "s").calls, client.usage("chats")) == ([], [])
+        assert len(client.pop_step("chats", "s").items) == 1
         assert tracemalloc.get_traced_memory()[1] < 20_000_000  # of 30 MB
     finally:
         tracemalloc.stop()

@@ -1,7 +1,6 @@
 """A fork that the source's framework can find, and go on from."""
 
 from dataclasses import replace
-from itertools import islice
 
 import msgspec
 
@@ -16,12 +15,9 @@ from turnlog.core.streams import reading
 from turnlog.core.streams.head import Head
 from turnlog.errors import PreconditionError
 from turnlog.log.reader import Reader
-from turnlog.log.records import Position
 from turnlog.wire import framework_ids as ids
 from turnlog.wire.resources import Session
 from turnlog.wire.session_ids import caller_id, server_id, with_long_id
-
-_FIRST_WIDTH, _WIDER = 8, 4
 
 
 def fork(ctx: RequestContext, source: SessionRef, new: NewSession, up_to: str | None) -> Session:
@@ -34,7 +30,7 @@ def fork(ctx: RequestContext, source: SessionRef, new: NewSession, up_to: str | 
             raise PreconditionError("That item was compacted, so the agent no longer sees it.")
         if not (last := next(archive.live_items(reader, reverse=True, want=1), None)):
             return named, None
-        items, is_adk = _turn_around(head, reader, asked or last.position)
+        items, is_adk = stored.turn_around(head, reader, asked or last.position)
         point = transcript.fork_point(items, item_ids.item_id(head, asked or last.position))
         if point == item_ids.item_id(head, last.position):
             return named, up_to and point
@@ -61,40 +57,13 @@ def _named(ctx: RequestContext, source: Head, new: NewSession) -> NewSession:
     return replace(new, session_id=str(server_id(stored_id)), metadata=metadata, display_name=title)
 
 
-def _turn_around(head: Head, reader: Reader, at: Position) -> tuple[list[transcript.Item], bool]:
-    """The items from the user's last message to their next at least, and whether they are ADK's.
-
-    Nothing before such a message decides where a conversation can stop, except in a thread.
-    """
-
-    def run(start: Position, width: int, reverse: bool) -> list[transcript.Item]:
-        found = archive.live_items(reader, start, reverse=reverse, want=width)
-        return stored.readable(head, reader, islice(found, width))
-
-    back = ahead = _FIRST_WIDTH
-    while True:
-        before, after = run(at, back, True)[::-1], run(stored.following(at), ahead, False)
-        outline = transcript.Outline(from_start=False)
-        asked = {each.item_id for each in outline.extend(before + after) if each.role == "user"}
-        if outline.needs == "all":
-            return stored.live(head, reader), False
-        starts = [index for index, item in enumerate(before) if item.id in asked]
-        if not starts and len(before) == back:
-            back *= _WIDER
-        elif len(after) == ahead and asked.isdisjoint(item.id for item in after):
-            ahead *= _WIDER
-        else:
-            return before[max(starts, default=0) :] + after, "adk" in outline.formats
-
-
 def _state_at(ctx: RequestContext, head: Head, reader: Reader, point: str) -> dict[str, bytes]:
     """ADK's events say how they changed the state. A key that none names was there at the start."""
     first, changed, is_past = dict(state.own(ctx, head)), dict[str, bytes](), False
-    for item in stored.streamed(head, reader, archive.live_items(reader)):
-        for message in transcript.read([item]):
-            for key, value in (message.state or {}).items():
-                first.pop(key, None)
-                if not (is_past or shared_state.is_shared(key)):
-                    changed[key] = msgspec.json.encode(value)
-        is_past = is_past or item.id == point
+    for item_id, delta in stored.state_changes(head, reader):
+        for key, value in delta.items():
+            first.pop(key, None)
+            if not (is_past or shared_state.is_shared(key)):
+                changed[key] = msgspec.json.encode(value)
+        is_past = is_past or item_id == point
     return first | changed

@@ -2,6 +2,8 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
+from itertools import islice
 from typing import Literal
 
 import msgspec
@@ -57,24 +59,26 @@ def pop(ctx: RequestContext, ref: SessionRef, expected_revision: int | None = No
     def change(attempt: Attempt) -> PoppedStep | None:
         attempt.expect(expected_revision)
         head, reader = attempt.base, attempt.reader
-        found = reader.filled(list(archive.live_items(reader)))
-        attempt.idle = not found
+        items, is_adk = _last_turn(head, reader)
+        attempt.idle = not items
         if attempt.idle:
             return None
-        items = stored.readable(head, reader, found)
         count = transcript.pop_count(items)
+        newest = islice(archive.live_items(reader, reverse=True, want=count), count)
+        gone = reader.filled(list(newest))[::-1]
         if count == 1:
-            attempt.head.log = writer.pop(attempt, reader, found[-1])
+            attempt.head.log = writer.pop(attempt, reader, gone[0])
         else:
-            archive.cut_before(attempt, found[-count])
+            archive.cut_before(attempt, gone[0])
         attempt.active()
-        gone = found[-count:]
         attempt.audit(recorder, detail=removals.describe(head, [item.position for item in gone]))
         outline = transcript.Outline()
         outline.extend(items)
         messages = outline.read(items[-count:])
-        if "adk" in outline.formats and any(message.state for message in messages):
-            _undo_state(attempt, _changes(messages), _changes(outline.read(items[:-count])))
+        if is_adk and any(message.state for message in messages):
+            changes = stored.state_changes(head, reader)
+            earlier = (delta for _, delta in islice(changes, archive.live_count(head.log) - count))
+            _undo_state(attempt, _merged(each.state or {} for each in messages), _merged(earlier))
         return PoppedStep(results.items(head, gone), messages, 0, 0)
 
     head, _, replayed, step = committing.commit(ctx, target, change, recorders=[recorder])
@@ -84,8 +88,14 @@ def pop(ctx: RequestContext, ref: SessionRef, expected_revision: int | None = No
     return step
 
 
-def _changes(messages: list[transcript.Message]) -> dict[str, object]:
-    return {key: value for message in messages for key, value in (message.state or {}).items()}
+def _last_turn(head: Head, reader: Reader) -> tuple[list[transcript.Item], bool]:
+    """That of the item before the newest, since it is where a pop would end."""
+    newest = list(islice(archive.live_items(reader, reverse=True, want=2), 2))
+    return stored.turn_around(head, reader, newest[-1].position) if newest else ([], False)
+
+
+def _merged(changes: Iterable[dict[str, object]]) -> dict[str, object]:
+    return {key: value for delta in changes for key, value in delta.items()}
 
 
 def _undo_state(attempt: Attempt, popped: dict[str, object], earlier: dict[str, object]) -> None:
@@ -103,14 +113,15 @@ def plan_pop(ctx: RequestContext, ref: SessionRef) -> tuple[int, int]:
     """How many items a pop would remove, and at which revision."""
 
     def plan(head: Head, reader: Reader) -> tuple[int, int]:
-        return transcript.pop_count(stored.live(head, reader)), head.revision
+        return transcript.pop_count(_last_turn(head, reader)[0]), head.revision
 
     return reading.view(ctx, ref.target(ctx, Level.READ), plan)
 
 
 def check_calls(ctx: RequestContext, ref: SessionRef) -> CallCheck:
     def check(head: Head, reader: Reader) -> CallCheck:
-        return _unpaired(stored.live(head, reader), head.revision)
+        found = stored.messages(head, reader, lambda: archive.live_items(reader))
+        return _unpaired((each for _, own in found for each in own), head.revision)
 
     return reading.view(ctx, ref.target(ctx, Level.READ), check)
 
@@ -139,7 +150,7 @@ def close_calls(
                 attempt.audit(recorder, detail=detail)
             attempt.append(new)
             attempt.active()
-        return _unpaired(items, 0)
+        return _unpaired(transcript.read(items), 0)
 
     head, _, _, before = committing.commit(ctx, target, change, recorders=[recorder])
     return msgspec.structs.replace(before or CallCheck([], [], 0), revision=head.revision)
@@ -157,8 +168,8 @@ def _with_results(
     return merged
 
 
-def _unpaired(items: list[transcript.Item], revision: int) -> CallCheck:
-    calls, alone = transcript.unpaired(transcript.read(items))
+def _unpaired(messages: Iterable[transcript.Message], revision: int) -> CallCheck:
+    calls, alone = transcript.unpaired(messages)
     return CallCheck(
         [Unpaired(message.item_id, call.id, call.name) for message, call in calls],
         [Unpaired(m.item_id, m.result.call_id, m.result.name) for m in alone if m.result],

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from functools import partial
+from hashlib import blake2b
 from itertools import islice
 
 import msgspec
@@ -93,21 +94,22 @@ def _of_session(ctx: RequestContext, head: Head) -> list[UsageRow]:
 
 
 def _read(ctx: RequestContext, head: Head, reader: Reader) -> list[UsageRow]:
-    found = list(reader.items())
-    items = stored.readable(head, reader, found)
-    outline = transcript.Outline()
-    messages = outline.extend(items)
-    if head.lineage and head.lineage.source_id:  # what a fork copied was paid for by its source
-        own = {new.id for new, old in zip(items, found, strict=True) if old.time > head.create_time}
-        messages = [message for message in messages if message.item_id in own]
-    if head.log.archived:  # a compaction writes the turns that it keeps a second time
-        originals = set({bytes(item.data): item.id for item in reversed(items)}.values())
-        messages = [message for message in messages if message.item_id in originals]
     rows = [
         UsageRow(day, head.actor_id, *msgspec.structs.astuple(used))
-        for (day, _), used in transcript.usage(messages).items()
+        for (day, _), used in transcript.usage(_paid_for(head, reader)).items()
     ]
     return [*rows, *_recorded(ctx, head)]
+
+
+def _paid_for(head: Head, reader: Reader) -> Iterator[transcript.Message]:
+    is_fork, seen = head.lineage and head.lineage.source_id, set[bytes]()
+    for item, messages in stored.messages(head, reader, reader.items):
+        if head.log.archived:  # a compaction writes the turns that it keeps a second time
+            if (digest := blake2b(reader.filled([item])[0].data, digest_size=16).digest()) in seen:
+                continue
+            seen.add(digest)
+        if not is_fork or item.time > head.create_time:  # what a fork copied, its source paid for
+            yield from messages
 
 
 def _recorded(ctx: RequestContext, head: Head) -> Iterator[UsageRow]:
