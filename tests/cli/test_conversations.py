@@ -2,7 +2,9 @@
 
 import pytest
 from langgraph.types import Command
+from strands.agent.conversation_manager import SlidingWindowConversationManager
 
+from tests.adapters.strands.agents import make
 from tests.cli import test_restore
 from tests.conversations.support import call, filled, output, texts, turn
 from tests.conversations.test_compaction import SUMMARY, compact, marked
@@ -13,6 +15,7 @@ from tests.transcript import test_langgraph_runs as langgraph
 from tests.transcript.providers import check_chat
 from tests.transcript.support import CARD, MARK, Stored
 from turnlog.adapters.langgraph import TurnlogSaver
+from turnlog.adapters.strands import TurnlogSessionManager
 
 SAID = {"role": "user", "content": f"Pay with {CARD}"}
 disaster = test_restore.disaster
@@ -73,6 +76,15 @@ def test_a_graphs_large_state_is_whole_in_the_document(run, client):
     graph = langgraph.Desk(TurnlogSaver(store="graphs", client=client)).graph
     graph.update_state(langgraph.CONFIG, {"notes": notes}, "tools")
     assert notes in run("actor", "export", "ann", "--markdown").out
+
+
+@pytest.mark.filterwarnings("ignore:The conversation_manager parameter")
+def test_the_document_marks_what_a_window_has_dropped(run, client):
+    manager = TurnlogSessionManager("s", store="chats", client=client, actor_id="ann")
+    agent = make(manager, conversation_manager=SlidingWindowConversationManager(2))
+    for text in ("One", "Two"):
+        agent(text)
+    assert run("actor", "export", "ann", "--markdown").out.count("compacted") == 2
 
 
 def test_compacted_turns_survive_an_export_and_import(run, client, tmp_path):

@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from tests.conversations.support import event, filled, rewind
+from tests.conversations.test_compaction import compact
 from tests.conversations.writers import Adk, Chat, Claude, Graph, PydanticAI, TrimmingGraph
 from tests.transcript.support import Stored
 from turnlog import transcript
@@ -73,6 +74,13 @@ def test_a_page_costs_the_same_in_a_long_session(sqlite_server, client, cold, ki
     assert long_size <= size * 2  # as the blocks happen to lie
 
 
+def test_a_rewind_reaches_the_start_of_an_invocation_that_was_resumed(client, cold):
+    resumed = event(1, author="desk", content={"role": "model", "parts": [{"text": "Approved"}]})
+    filled(client, [*map(event, range(60)), resumed, rewind(1)])
+    newest = cold(size=3, newest_first=True).messages
+    assert [each.dropped for each in newest] == [None, "rewound", "rewound"]
+
+
 def rewound(client, cold):
     ids = filled(client, [*map(event, range(300)), rewind(1)])
     assert [each.dropped for each in cold(size=2).messages] == [None, "rewound"]
@@ -95,6 +103,9 @@ def test_saved_marks_hold_no_text_and_cost_an_append_nothing(sqlite_server, clie
     [
         lambda client, _: client.pop("chats", "s"),
         lambda client, _: client.redact_text("chats", "s", "turn 12"),
+        lambda client, ids: client.redact("chats", "s", ids[-2]),
+        lambda client, _: client.pop_step("chats", "s"),
+        lambda client, _: compact(client, event(0)),
         lambda client, _: client.clear("chats", "s"),
         lambda client, _: client.delete_session("chats", "s"),
         lambda client, _: client.erase_actor("ann"),

@@ -9,6 +9,7 @@ import msgspec
 
 from turnlog import transcript
 from turnlog.client import NewItem, RawJSON
+from turnlog.transcript import windows
 
 NOW = datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
 CARD = "4111111111111111"
@@ -68,6 +69,10 @@ class Stored:
         whole = transcript.read(items)
         assert [each for item in items for each in outline.read([item])] == whole
         assert {each.item_id for each in whole} == {item.id for item in items}
+        state = {key: json.dumps(value).encode() for key, value in self.state.items()}
+        unseen = windows.outside(enumerate(items), lambda: state, dict(enumerate(items)).get)
+        for message in whole:
+            message.dropped = "compacted" if message.item_id in unseen else message.dropped
         served = list(self.client.transcript(*self.where, view="ALL", page_size=5))
         assert served == whole
         return whole

@@ -46,6 +46,31 @@ async def test_it_reads_as_a_conversation(chats, stored):
     assert said(read(*dumped)) == said(stored.messages)
 
 
+async def approved_refund(chats):
+    paused = await turn(chats, f"refund München & 東京 & {CARD}")
+    await turn(chats, None, deferred_tool_results=paused.output.build_results(approve_all=True))
+
+
+def own_view(messages):
+    for message in messages:
+        if message.kind == "response":
+            calls = ((call.tool_name, call.args_as_dict()) for call in message.tool_calls)
+            yield "assistant", message.text or "", *calls
+            continue
+        for part in message.parts:
+            is_result = part.part_kind == "tool-return"
+            yield ("tool", part.model_response_str()) if is_result else ("user", part.content)
+
+
+async def test_a_run_with_an_approval_and_a_branch_reads_as_the_agent_has_it(chats, stored):
+    await chats.branch("chat", at=4, expected_revision=(await chats.read_record("chat")).revision)
+    await approved_refund(chats)
+
+    seen = said(stored.messages)
+    assert seen == list(own_view((await chats.load("chat")).messages))
+    assert [each[0] for each in seen[4:]] == ["user", "assistant", *["tool"] * 3, "assistant"]
+
+
 async def test_a_branch_that_was_left_is_marked_until_it_is_taken_again(chats, stored):
     first = await chats.read_record("chat")
     await chats.branch("chat", at=4, expected_revision=first.revision)
@@ -86,6 +111,7 @@ async def test_redacted_text_is_gone_and_an_approval_still_waits(chats, stored):
 async def test_providers_take_what_is_sent_after_a_redaction(
     chats, stored, model, provider, check, whole_items
 ):
+    await approved_refund(chats)
     for item in stored.items if whole_items else ():
         stored.redact_item(item.id)
     stored.redact_text(CARD)

@@ -8,7 +8,7 @@ from strands.models.openai import OpenAIModel
 
 from tests.adapters.strands.agents import approving, make, say
 from tests.transcript.providers import check_anthropic, check_bedrock, check_chat
-from tests.transcript.support import CARD, MARK, NOW, Stored, items_of, said
+from tests.transcript.support import CARD, MARK, NOW, Stored, dropped, items_of, said
 from turnlog import transcript
 from turnlog.adapters.strands import TurnlogSessionManager
 
@@ -50,6 +50,37 @@ def test_it_reads_as_a_conversation(stored):
     assert (used.input_tokens, used.output_tokens) == (15, 6)
 
 
+def approved_refund(agent):
+    paused = agent()(f"refund München & 東京 & {CARD}")
+    say(agent(), approving(paused))
+
+
+def own_view(messages):
+    for message in messages:
+        blocks = message["content"]
+        results = [block["toolResult"] for block in blocks if "toolResult" in block]
+        yield from (("tool", each["content"][0]["text"]) for each in results)
+        uses = [block["toolUse"] for block in blocks if "toolUse" in block]
+        text = "".join(block.get("text", "") for block in blocks)
+        if not results:
+            yield message["role"], text, *((each["name"], each["input"]) for each in uses)
+
+
+def test_a_run_with_an_interrupt_and_a_window_reads_as_the_agent_has_it(client, agent, stored):
+    approved_refund(agent)
+    say(agent(window=6), "Danke")
+    say(agent(), "ありがとう")
+
+    seen = said(client.transcript(*stored.where, view="CURRENT", page_size=3))
+    assert seen == said(stored.messages) == list(own_view(agent().messages))
+    assert [each[0] for each in seen[:6]] == ["user", "assistant", *["tool"] * 3, "assistant"]
+    assert dropped(stored.messages)[0] == ("compacted", f"find {CARD}")
+
+    stored.keep(10)  # after which the agent has every message again
+    assert len(agent().messages) == 10
+    assert not dropped(stored.messages)
+
+
 def test_redacted_text_is_gone_and_an_interrupt_still_waits(agent, stored):
     paused = agent()(f"refund {CARD}")
     redaction = transcript.redact_text(stored.items, CARD)
@@ -64,11 +95,12 @@ def test_redacted_text_is_gone_and_an_interrupt_still_waits(agent, stored):
 
 @pytest.mark.parametrize("whole_items", [False, True])
 def test_providers_take_what_is_sent_after_a_redaction(agent, stored, whole_items):
+    approved_refund(agent)
     for item in stored.items if whole_items else ():
         stored.redact_item(item.id)
     stored.redact_text(CARD)
     resumed = agent()
-    assert say(resumed, "Again") == "Seen 7"
+    assert say(resumed, "Again") == "Seen 11"
 
     sent, unused = resumed.model.sent, {"api_key": "k", "base_url": "http://127.0.0.1:9"}
     assert (CARD in str(sent), MARK in str(sent), "toolUse" in str(sent)) == (False, True, True)
@@ -97,7 +129,7 @@ def test_a_stand_in_covers_what_was_revised(agent, stored):
         stored.redact(transcript.redact_item(stored.items, stored.items[at].id))
 
     assert not any(text in str(stored.items) for text in ("4111", "Seen 3", "png"))
-    assert transcript.unpaired(stored.messages) == ([], [])
+    assert transcript.unpaired(transcript.read(stored.items)) == ([], [])
     assert say(agent(), "Again") == "Seen 9"
 
 

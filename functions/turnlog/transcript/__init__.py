@@ -6,6 +6,7 @@ and one of an unknown shape is shown as JSON.
 Reading
     `read` gives a whole session's messages. `Outline` gives any page, and says what to feed it.
     With `Marks` and `Earlier`, that is only the items around the page.
+    `windows.outside` adds what only the session's state says.
     `first_message`, `usage` and `unpaired` sum a session up.
 
 Changing

@@ -31,8 +31,9 @@ class Outline:
     - `newer`: the run must reach the session's newest item (ADK, Claude, Pydantic AI),
       since only later items can drop or repeat earlier ones. The newest page is such a run.
     - `all`: a LangGraph thread, whose items also refer to earlier ones. Give the whole session,
-      or else `earlier`. The run is then right from position `sure_from` on, if that is not None.
+      or else `earlier`.
 
+    Such a run is right from position `sure_from` on, if that is not None.
     `Marks` stand in for the newer items of a run that ends early, and has `to_end=False`.
 
     A call and its result are linked if both are in the run.
@@ -74,7 +75,7 @@ class Outline:
 
     @property
     def sure_from(self) -> int | None:
-        return None if self._is_lost else self._thread.sure_from
+        return None if self._is_lost else max(self._thread.sure_from, self._adk.sure_from)
 
     @property
     def unfinished_from(self) -> int | None:
@@ -119,7 +120,7 @@ class Outline:
             return position, item, form, self._add_to_thread(position, item, data)
         messages = messages_of(item, data, form)
         if form == "adk":
-            self._changed(position, self._adk.add(position, data, messages[0].time))
+            self._changed(position, self._adk.add(position, data, messages[0]))
         elif form == "claude" and messages[0].kind != "unknown":
             self._changed(position, self._claude.add(position, data, messages))
         elif form == "pydantic_ai":

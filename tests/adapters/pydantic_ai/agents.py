@@ -11,8 +11,10 @@ def answer(messages, _):
     last = messages[-1].parts[-1]
     tool, _, rest = str(last.content).partition(" ")
     if last.part_kind == "user-prompt" and tool in ("find", "refund"):
+        *others, rest = rest.split(" & ")  # which it finds at the same time
         thought = ThinkingPart(f"About {rest}", signature="signed")
-        return ModelResponse([thought, ToolCallPart(tool, {"what": rest})])
+        calls = [ToolCallPart("find", {"what": what}) for what in others]
+        return ModelResponse([thought, *calls, ToolCallPart(tool, {"what": rest})])
     return ModelResponse([TextPart(f"Seen {len(messages)}")])
 
 

@@ -8,7 +8,10 @@ from strands.models import Model
 
 
 class Scripted(Model):
-    """Calls the tool that a prompt names. Otherwise it says how many messages it was sent."""
+    """Calls the tool that a prompt names. Otherwise it says how many messages it was sent.
+
+    What precedes an `&` it finds at the same time.
+    """
 
     def get_config(self):
         return {"context_window_limit": 100_000}
@@ -24,6 +27,13 @@ class Scripted(Model):
         name, _, rest = messages[-1]["content"][0].get("text", "").partition(" ")
         yield {"messageStart": {"role": "assistant"}}
         if is_call := name in ("find", "refund"):
+            *others, rest = rest.split(" & ")
+            for number, what in enumerate(others):
+                use = {"name": "find", "toolUseId": f"call-{len(messages)}-{number}"}
+                yield {"contentBlockStart": {"start": {"toolUse": use}}}
+                delta = {"toolUse": {"input": json.dumps({"what": what})}}
+                yield {"contentBlockDelta": {"delta": delta}}
+                yield {"contentBlockStop": {}}
             for delta in ({"text": f"About {rest}"}, {"signature": "signed"}):
                 yield {"contentBlockDelta": {"delta": {"reasoningContent": delta}}}
             yield {"contentBlockStop": {}}

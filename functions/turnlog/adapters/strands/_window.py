@@ -1,14 +1,7 @@
-"""Which of a session's items an agent has in its context.
-
-Every message stays in the session. When a context manager drops, shortens or sums up some, what it
-wrote is added as `revised` items, and a window in the state lists the positions in use. Messages
-after the window's end belong to it too, so a plain append leaves it as it is.
-"""
+"""A Strands agent's messages as items, and what to store when its context changes."""
 
 from collections import defaultdict, deque
-from contextlib import suppress
-from itertools import groupby
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from strands.types.content import Message
 
@@ -21,42 +14,6 @@ class Held(NamedTuple):
     position: int
     live: Message
     stored: Message
-
-
-class Window(NamedTuple):
-    runs: tuple[range, ...] = ()
-    end: int = 0
-    last_id: str = ""  # of the item before `end`, which shows that no item has moved
-
-    @classmethod
-    def of(cls, positions: list[int], end: int, last_id: str) -> Self:
-        groups = groupby(enumerate(positions), lambda pair: pair[1] - pair[0])
-        runs = [[position for _, position in group] for _, group in groups]
-        return cls(tuple(range(run[0], run[-1] + 1) for run in runs), end, last_id)
-
-    def dump(self) -> dict[str, str]:
-        """As text, since redacting some digits would turn a number into another valid one."""
-        runs = " ".join(f"{run.start}-{run.stop}" for run in self.runs)
-        return {"runs": runs, "end": str(self.end), "last_id": self.last_id}
-
-    @classmethod
-    def load(cls, value: Any) -> Self:
-        with suppress(ValueError, TypeError, KeyError):
-            runs = (range(*map(int, run.split("-"))) for run in value["runs"].split())
-            return cls(tuple(runs), int(value["end"]), value["last_id"])
-        return cls()
-
-    @property
-    def start(self) -> int:
-        return min((run.start for run in self.runs), default=max(self.end - 1, 0))
-
-    def fits(self, items: dict[int, Any]) -> bool:
-        last = items.get(self.end - 1)
-        return not self.end or (last is not None and last.get("tracking_id", "") == self.last_id)
-
-    def positions(self, items: dict[int, Any]) -> list[int]:
-        later = [at for at in items if at >= self.end and not items[at].get("revised")]
-        return [at for run in self.runs for at in run if at in items] + later
 
 
 def item_of(message: Message, agent_id: str, revised: bool = False) -> dict[str, Any]:

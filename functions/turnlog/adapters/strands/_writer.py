@@ -11,11 +11,11 @@ from strands.types.exceptions import SessionException
 from turnlog.adapters import _common
 from turnlog.adapters._known import Known
 from turnlog.adapters.strands import _values, _window
-from turnlog.adapters.strands._window import Held, Window
+from turnlog.adapters.strands._window import Held
 from turnlog.client import Operations, Session, Steps
 from turnlog.errors import NotFoundError, StaleRevisionError, shown
+from turnlog.transcript.windows import FIELD, Window, state_prefix
 
-_WINDOW = "window"
 # Agents whose context began with the session when last read: no need to ask first where it begins.
 _read_whole = Known[bool](10_000, lambda _: 1)
 
@@ -30,7 +30,7 @@ class Writer:
         self.user_id: str | None = None
         self.fields: dict[str, Any] = {}  # as they are in the session's state
         self._api, self._where, self._actor_id = api, (store, session_id), actor
-        self._prefix = f"turnlog.strands:{kind}:{name}:"
+        self._prefix = state_prefix(kind, name)
         self._agent_id = name if kind == "agent" else ""
         self._held: list[Held] = []
         self._session: Session | None = None
@@ -53,13 +53,13 @@ class Writer:
         start, name = 0, str(hash((self._where, self._prefix)))
         if not (whole or _read_whole.take(name)):
             self._adopt((yield from self._api.get_session(*self._where, with_state=True)))
-            start = Window.load(self.fields.get(_WINDOW)).start
+            start = Window.load(self.fields.get(FIELD)).start
         while True:
             last = max(self._count - start, 1) if start else None
             found = yield from self._api.history(*self._where, last=last, with_state=True)
             assert found.session
             self._adopt(found.session)
-            first, window = self._count - len(found.values), Window.load(self.fields.get(_WINDOW))
+            first, window = self._count - len(found.values), Window.load(self.fields.get(FIELD))
             numbered = enumerate(found.values, first)
             items = {at: value for at, value in numbered if _window.is_of(value, self._agent_id)}
             if not first or (first <= window.start and window.fits(items)):
@@ -146,7 +146,7 @@ class Writer:
         only_adds = positions == [*before, *range(self._count, self._count + len(items))]
         if only_adds and not any("revised" in item for item in items):
             return {}
-        return {_WINDOW: Window.of(positions, end, last_id).dump()}
+        return {FIELD: Window.of(positions, end, last_id).dump()}
 
     def _adopt(self, session: Session) -> None:
         _common.check_owner(session, self._actor_id)

@@ -8,7 +8,7 @@ from turnlog import transcript
 from turnlog.cli.output import CommandError, inert, json_line
 from turnlog.client import Entry, ExportRecord, Item, Session
 from turnlog.errors import TurnlogError
-from turnlog.transcript import plain
+from turnlog.transcript import plain, windows
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&#|~!$]")
 
@@ -24,21 +24,23 @@ def write(actor_id: str, records: Iterable[ExportRecord]) -> None:
 def _blocks(actor_id: str, records: Iterable[ExportRecord]) -> Iterator[str]:
     yield f"# Data of {_escaped(actor_id)}"
     items: list[Item] = []
+    state: Mapping[str, object] = {}
     is_damaged = False
     for record in records:
         if record.item:
             items.append(record.item)
             continue
-        yield from _messages(items)
+        yield from _messages(items, state)
         items, is_damaged = [], is_damaged or record.type == "damage"
         if record.session:
+            state = record.session.raw_state or {}
             yield from _session(record.store_name, record.session)
         elif record.entry:
             yield from _entry(record.store_name, record.entry)
         elif record.state:
             yield "## Shared state"
             yield _fields({"Store": record.store_name, **_spelt(record.state)})
-    yield from _messages(items)
+    yield from _messages(items, state)
     if is_damaged:
         raise CommandError("Rows are missing from the table. See `turnlog store check STORE`.")
 
@@ -51,12 +53,15 @@ def _session(store: str, session: Session) -> Iterator[str]:
     yield _fields(about | metadata | state)
 
 
-def _messages(items: list[Item]) -> Iterator[str]:
+def _messages(items: list[Item], state: Mapping[str, object]) -> Iterator[str]:
     compacted = {item.item_id for item in items if item.compacted}
     readable = [
         transcript.Item(item.item_id, item.event_time or item.create_time, bytes(item.raw))
         for item in items
     ]
+    live = dict(enumerate(item for item in readable if item.id not in compacted))
+    values = {key: text.encode() for key, text in _spelt(state).items()}
+    compacted |= windows.outside(live.items(), lambda: values, live.get)
     outline = transcript.Outline()
     outline.extend(readable)
     # One at a time, since a read shortens a graph's state once it has shown much of it.

@@ -13,14 +13,14 @@ from typing import TypeVar
 from turnlog import transcript
 from turnlog.core.base.context import RequestContext
 from turnlog.core.conversations import saved_marks, stored
-from turnlog.core.sessions import archive
+from turnlog.core.sessions import state
 from turnlog.core.streams import reading
 from turnlog.core.streams.head import Head
 from turnlog.core.streams.reading import Target
 from turnlog.log.reader import Reader
 from turnlog.log.records import Item, Log, Position
 from turnlog.table.contract import Row
-from turnlog.transcript import Earlier, Marks, Message, Outline
+from turnlog.transcript import Earlier, Marks, Message, Outline, windows
 
 T = TypeVar("T")
 
@@ -63,10 +63,13 @@ class Conversation:
             return []
         items = self._readable(page)
         messages = (not self._kept and self._from_a_run(page, items)) or self.whole().read(items)
-        pairs = zip(page, items, strict=True)
-        archived = {new.id for old, new in pairs if archive.holds(self.head.log, old.position)}
-        for message in messages if archived else ():
-            if message.item_id in archived and message.kind != "bookkeeping":
+        first = self._index(page[0].position) - self.head.log.archived
+        archived = max(-first, 0)
+        live = enumerate(items[archived:], first + archived)
+        unseen = windows.outside(live, partial(state.own, self._ctx, self.head), self._live_item)
+        unseen.update(item.id for item in items[:archived])
+        for message in messages if unseen else ():
+            if message.item_id in unseen and message.kind != "bookkeeping":
                 message.dropped = message.dropped or "compacted"
         return messages
 
@@ -85,7 +88,8 @@ class Conversation:
         alone = Outline(from_start=first == len(before))
         alone.extend([*self._readable(before), *items, *self._readable(after)])
         later = self._count - first - len(page)
-        if alone.needs == "page" or (alone.needs == "newer" and later == len(after)):
+        is_complete = later == len(after) and alone.sure_from == 0
+        if alone.needs == "page" or (alone.needs == "newer" and is_complete):
             return alone.read(items)
         marks, end = None, self._count
         if later > _NEAR:
@@ -102,7 +106,7 @@ class Conversation:
                 if marks:
                     marks.apply(first, messages)
                 return messages
-            back *= _WIDER
+            back = max(back, _MARGIN) * _WIDER
         return None
 
     def _marks(self) -> Marks:
@@ -141,6 +145,10 @@ class Conversation:
             position = Position(block, segment.ordinal + start - segment.index)
         items = islice(self.reader.items(position, want=end - start), end - start)
         return map(self._readable, stored.batches(items))
+
+    def _live_item(self, position: int) -> transcript.Item | None:
+        index = self.head.log.archived + position
+        return next(self._batches(index, index + 1, None))[0] if index < self._count else None
 
     def _items_from(self, block: int) -> Iterator[transcript.Item]:
         found = self.reader.items(Position(block, 0), want=1)

@@ -101,21 +101,27 @@ class Marks:
     """Which events a rewind or a compaction hides from the model."""
 
     def __init__(self, from_start: bool) -> None:
+        self.sure_from = 0  # in a run from the middle, earlier events may be marked wrongly
         self._from_start = from_start
+        self._resumed: set[str] = set()  # invocations that may have begun before the run
         self._starts: dict[str, int] = {}  # each invocation's first position
         self._rewinds: list[tuple[int, int]] = []  # stretches of positions, in order and apart
         self._compactions: dict[int, tuple[float, float]] = {}
         self._cover: tuple[list[tuple[float, float]], set[int]] | None = None
         self._latest: list[float] = []  # the latest time so far, by position
 
-    def add(self, position: int, data: Object, time: datetime) -> int | None:
+    def add(self, position: int, data: Object, message: Message) -> int | None:
         """From which position on earlier events may have changed, if any have."""
-        seconds = max(time.timestamp(), self._latest[-1] if self._latest else -inf)
+        seconds = max(message.time.timestamp(), self._latest[-1] if self._latest else -inf)
         self._latest += [seconds] * (position + 1 - len(self._latest))
-        self._starts.setdefault(invocation_of(data), position)
+        is_first = self._starts.setdefault(invocation := invocation_of(data), position) == position
+        if is_first and not self._from_start and message.role != "user":
+            self._resumed.add(invocation)
         actions = mapping(event_of(data).get("actions"))
         if target := _rewind_of(actions):
             start = self._starts.get(target, position if self._from_start else 0)
+            if target in self._resumed:
+                self.sure_from = max(self.sure_from, start)
             # A rewind that is itself rewound no longer counts.
             while self._rewinds and self._rewinds[-1][1] >= start:
                 self._rewinds.pop()
