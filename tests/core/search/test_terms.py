@@ -1,3 +1,4 @@
+import json
 import random
 
 from turnlog.core.search.terms import Analyzer
@@ -15,3 +16,10 @@ def test_a_long_unspaced_text_keeps_every_character_and_pair():
     text = "".join(chr(0x4E00 + number) for number in range(10_000))
     pairs = {text[at : at + 2] for at in range(len(text) - 1)}
     assert set(Analyzer().terms(text)[0].split()) == set(text) | pairs
+
+
+def test_json_has_the_same_terms_without_its_spaces():
+    call = {"order_id": "O-17", "tags": ["C++", "Köln's 寿司", "a@b.example"], "weight": 1.5}
+    spaced = json.dumps(call, ensure_ascii=False)
+    packed = json.dumps(call, ensure_ascii=False, separators=",:")
+    assert Analyzer().terms(packed)[0] == Analyzer().terms(spaced.replace('"', " "))[0]

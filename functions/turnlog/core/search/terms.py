@@ -84,7 +84,10 @@ class _Cache(dict[str, str]):
         self._compute = compute
 
     def __missing__(self, chunk: str) -> str:
-        terms = " ".join([*self._compute(chunk), ""])
+        if '"' in chunk:  # JSON without spaces is new as a whole, but its names and values recur.
+            terms = "".join(map(self.__getitem__, chunk.split('"')))
+        else:
+            terms = " ".join([*self._compute(chunk), ""])
         if len(self) >= _CACHED_CHUNKS:
             self.clear()
         if len(chunk) <= _MAX_TERM_CHARS:
