@@ -6,6 +6,7 @@ import random
 import re
 import time
 from collections import Counter
+from functools import partial
 from itertools import accumulate
 
 from tests.bench.load import request
@@ -16,6 +17,7 @@ from turnlog import limits
 
 SESSIONS, ENTRIES = f"{BASE}/session-stores/chats/sessions", f"{BASE}/memory-stores/notes/entries"
 SMALL = 700  # sessions or entries, which a bound token's rate allows at once
+_PAGE = f"{SESSIONS}/long/items?max_items=10000"
 _VOCABULARY = [f"word{number}" for number in range(20_000)]
 _HAN = [chr(0x4E00 + number) for number in range(4096)]
 _ZIPF = list(accumulate(1 / rank for rank in range(1, len(_HAN) + 1)))
@@ -90,11 +92,14 @@ async def lists(peer):
     await peer.at_once([peer.asking(f"{SESSIONS}?filter=metadata.topic%3D%22none%22")] * 70)
 
 
+async def _never_read(peer, path):
+    _, writer = await peer.connect()
+    writer.transport.pause_reading()
+    writer.write(peer.asking(path))
+
+
 async def stalls(peer):
-    async def never_read():
-        _, writer = await peer.connect()
-        writer.transport.pause_reading()
-        writer.write(peer.asking(f"{SESSIONS}/large/items"))
+    never_read = partial(_never_read, peer, f"{SESSIONS}/large/items")
 
     async def never_finish():
         _, writer = await peer.connect()
@@ -109,6 +114,17 @@ async def stalls(peer):
 
 async def large_reads(peer):
     await peer.in_turn(_forever(peer.asking(f"{SESSIONS}/large/items")))
+
+
+async def unread_pages(peer):
+    await peer.in_turn([peer.asking(_PAGE)])  # so that it is cached
+    await asyncio.gather(*(_never_read(peer, _PAGE) for _ in range(300)))
+    await asyncio.Event().wait()
+
+
+async def cached_reads(peer):
+    texts = map(peer.asking, [_PAGE, f"{SESSIONS}/long?view=FULL"] * 4)
+    await asyncio.gather(*(peer.in_turn(_forever(text)) for text in texts))
 
 
 def large_writes():

@@ -70,6 +70,12 @@ def items(client, _):
     client.create_session("chats", "empty", actor_id="ann")
 
 
+def long_session(client, _):
+    client.create_session("chats", "long", actor_id="ann")
+    state = dict.fromkeys(map(str, range(200_000)), 1)
+    client.append("chats", "long", [noise(270, n) for n in range(10_000)], state_delta=state)
+
+
 def sessions(client, folder):
     """Copies of one session's rows, since creating 50,000 would take a minute."""
     client.create_session("chats", "first", actor_id="ann", metadata={"topic": "some"})

@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,6 +17,7 @@ from tests.support.servers import BASE, Server
 from turnlog import limits
 from turnlog.api import admission, groups
 from turnlog.api.app import create_app
+from turnlog.api.routes import Request
 from turnlog.mcp import route as mcp
 from turnlog.server.connections import Connection
 from turnlog.server.pacing import STARTS, Pacing
@@ -217,6 +219,66 @@ def test_only_small_reads_run_on_the_event_loop(server, session, size, on_loop):
     server.table.before = lambda *_: threads.append(threading.current_thread().name)
     assert session.data() == [text]
     assert threads[-1].startswith("ThreadPoolExecutor") != on_loop
+
+
+def on_a_thread(server, read):
+    """Whether `read` ended on one, with everything cached."""
+    read()
+    threads = []
+    server.table.before = lambda *_: threads.append(threading.current_thread().name)
+    read()
+    return threads[-1].startswith("ThreadPoolExecutor")
+
+
+@pytest.mark.parametrize(("count", "size"), [(2000, 1), (3, 100_000)])
+def test_a_large_page_leaves_the_event_loop_though_it_is_cached(server, session, count, size):
+    session.append(*[noise(size)] * count)
+    assert on_a_thread(server, lambda: session.page(max_items=count))
+    assert not on_a_thread(server, lambda: session.page(max_items=2))
+
+
+@pytest.mark.parametrize("value", [noise(300_000), " " * 300_000], ids=["blob", "in the head"])
+def test_large_state_leaves_the_event_loop_though_it_is_cached(server, session, value):
+    session.append(state_delta={"key": value})
+    assert on_a_thread(server, session.state)
+    assert not on_a_thread(server, session.get)
+
+
+def test_a_search_by_time_in_a_long_session_leaves_the_event_loop(server, session):
+    session.append(*range(2000))
+    http = server.client(base="/v1beta1/reasoningEngines/chats/sessions/s1")
+    since = {"filter": 'timestamp>="2000-01-01T00:00:00Z"'}
+    assert on_a_thread(server, lambda: ok(http.get("/events", params={"pageSize": 1} | since)))
+    assert not on_a_thread(server, lambda: ok(http.get("/events", params={"pageSize": 1})))
+
+
+async def test_of_a_callers_requests_only_one_grows_past_its_share():
+    shared, operation = admission.Admission(), SimpleNamespace(public=True, reads=False)
+    tickets = [admission.Ticket(shared, operation, Request("", {}, b"", {})) for _ in range(3)]
+    for ticket in tickets:
+        await ticket.reserve(limits.MIB)
+    growing = [asyncio.create_task(ticket.reserve(100 * limits.MIB)) for ticket in tickets]
+    for left, ticket, task in zip((2, 1, 0), tickets, growing, strict=True):
+        await task
+        await ticket.reserve(110 * limits.MIB)  # it must not wait for those that wait for it
+        assert shared.bytes.total() == (110 + left) * limits.MIB
+        ticket.close()
+
+
+@pytest.mark.parametrize("body", [b"{}", [b"{}"]], ids=["whole", "chunked"])
+def test_unknown_tokens_share_a_few_threads(server, session, pool, body):
+    strangers = [server.client(f"tl_{number:048x}") for number in range(45)]
+    server.table.before = gate = Gate("get", "get_many")
+    replies = [
+        pool.submit(each.post, f"{session.path}/items:clear", content=body) for each in strangers
+    ]
+    until(lambda: len(server.app.state.admission.lanes) >= 45 and len(gate.stopped) >= 32)
+    server.table.before = None
+    try:
+        pool.submit(takes_a_turn, server).result(10)  # on a pool of 40
+    finally:
+        gate.opened.set()
+    assert {each.result().status_code for each in replies} == {401}
 
 
 def test_a_read_that_moves_to_a_thread_counts_once(server, session):

@@ -35,7 +35,7 @@ _SPARE_BYTES = 32 * limits.MIB  # of `BYTES`, kept for claims of a page or less
 _PAGE_CLAIM_BYTES = 8 * limits.MIB
 
 _KNOWN_TOKENS = 50_000
-_CHECKS = 2  # at once, of a token that is new to this process
+_CHECKS, _ALL_CHECKS = 2, THREADS // 4  # at once, of a token that is new here, and of all such
 _PUBLIC = "", ""  # requests that need no token count as one actor's
 # Only a hint for sharing out places, so it need not be right for every body.
 _ACTOR = re.compile(rb'(?:actor|user)_?[iI]d(?:"\s*:\s*"|=|(?:\+|%20)*%3D)([^"&]*)')
@@ -55,11 +55,17 @@ class Admission:
         self.freed = asyncio.Event()
         self.actors: LRUCache[int, tuple[str, str | None]] = LRUCache(_KNOWN_TOKENS)  # by token
 
-    def has_room(self, owner: Hashable, size: int) -> bool:
-        """A claim that is larger than a caller's share runs alone."""
+    def has_room(self, owner: Hashable, size: int, held: int) -> bool:
+        """A claim that is larger than a caller's share runs alone.
+
+        A request that holds bytes may grow while the others are within the limits. That stays true
+        for the last one that grew, so no two wait for each other.
+        """
+        own, total = self.bytes[owner] - held, self.bytes.total() - held
+        if held:
+            return own <= CALLER_BYTES and total <= BYTES
         most = BYTES - _SPARE_BYTES * (size > _PAGE_CLAIM_BYTES)
-        own = self.bytes[owner]
-        return self.bytes.total() + size <= most and (not own or own + size <= CALLER_BYTES)
+        return total + size <= most and (not own or own + size <= CALLER_BYTES)
 
 
 class Ticket:
@@ -73,8 +79,23 @@ class Ticket:
         self._bytes = 0
         self._is_closed = False
 
+    async def identify(self, check: Callable[[], Awaitable[Caller]]) -> tuple[str, str | None]:
+        """A new token is checked first, or an actor would gain places with each one."""
+        actors = self._admission.actors
+        if known := actors.get(self._token):
+            return known
+        try:
+            await self._take((self._token, "check"), _CHECKS)
+            if not (known := actors.get(self._token)):
+                await self._take("check", _ALL_CHECKS)  # anyone can make up more tokens
+                caller = await check()
+                known = actors[self._token] = caller.principal, caller.actor_id
+        finally:
+            self._release()
+        return known
+
     async def enter(self, request: Request, check: Callable[[], Awaitable[Caller]]) -> None:
-        known = _PUBLIC if self._operation.public else await self._identify(check)
+        known = _PUBLIC if self._operation.public else await self.identify(check)
         reads = self._operation.reads
         if known[1] is None:
             self._owner = self._token, _subject(request)
@@ -85,41 +106,28 @@ class Ticket:
             await self._take((self._owner, reads), BOUND_READS if reads else WRITES)
 
     async def reserve(self, size: int) -> None:
-        """Only a request that holds no bytes waits, so that no two wait for each other."""
         size = min(size, BYTES - _SPARE_BYTES)  # a larger claim would never find room
-        if not (self._bytes or self._admission.has_room(self._owner, size)):
+        if size > self._bytes:
             await _in_time(self._room(size), "large bodies and replies")
-        self.hold(size)
+            self.hold(max(size, self._bytes))  # another of its threads may have claimed more
 
     def hold(self, size: int) -> None:
-        size = min(size, BYTES - _SPARE_BYTES)  # one request leaves room for others' pages
-        if size > self._bytes and not self._is_closed:
-            self._admission.bytes[self._owner] += size - self._bytes
+        """In place of what it held before."""
+        admission, more = self._admission, size - self._bytes
+        if more and not self._is_closed:
+            admission.bytes += Counter({self._owner: more})  # which drops a count of zero
             self._bytes = size
+            if more < 0:
+                admission.freed.set()
+                admission.freed.clear()
 
     def close(self) -> None:
-        admission, self._is_closed = self._admission, True
         self._release()
-        if self._bytes:
-            admission.bytes -= Counter({self._owner: self._bytes})
-            self._bytes = 0
-            admission.freed.set()
-            admission.freed.clear()
-
-    async def _identify(self, check: Callable[[], Awaitable[Caller]]) -> tuple[str, str | None]:
-        """A new token is checked first, or an actor would gain places with each one."""
-        actors = self._admission.actors
-        if known := actors.get(self._token):
-            return known
-        await self._take((self._token, "check"), _CHECKS)
-        if not (known := actors.get(self._token)):
-            caller = await check()
-            known = actors[self._token] = caller.principal, caller.actor_id
-        self._release()
-        return known
+        self.hold(0)
+        self._is_closed = True
 
     async def _room(self, size: int) -> None:
-        while not self._admission.has_room(self._owner, size):
+        while not self._admission.has_room(self._owner, size, self._bytes):
             await self._admission.freed.wait()
 
     async def _take(self, key: Hashable, places: int) -> None:

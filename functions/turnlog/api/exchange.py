@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import fastapi
@@ -88,7 +89,15 @@ class Exchange:
     async def _check_token(self, request: Request) -> None:
         self.ctx = RequestContext(self._service)
         self._workers = self._workers._replace(inline=None)
+        check = partial(self._caller, request)
+        admission = self._workers.admission
+        await (
+            Ticket(admission, self._operation, request).identify(check) if admission else check()
+        )
+
+    async def _caller(self, request: Request) -> Caller:
         await self._run(endpoint.admit, request)
+        return self.ctx.caller
 
     def _start_deadline(self) -> None:
         """A gateway's time-out invites a resend, so nothing may be written after it."""
@@ -105,12 +114,8 @@ class Exchange:
         def make_room(size: int) -> None:
             asyncio.run_coroutine_threadsafe(ticket.reserve(size), loop).result()
 
-        async def check() -> Caller:
-            await self._run(endpoint.admit, request)
-            return self.ctx.caller
-
         self.ctx.make_room = make_room
-        await ticket.enter(request, check)
+        await ticket.enter(request, partial(self._caller, request))
 
     async def _large_body(self, incoming: Incoming, request: Request) -> bytes:
         await self._run(endpoint.admit, request)

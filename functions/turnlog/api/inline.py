@@ -1,4 +1,4 @@
-"""Trying a read on an event loop. It is given up at its first wait, write or large load."""
+"""Trying a read on an event loop. It is given up at its first wait, write or large work."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,7 +25,7 @@ class Inline:
 
     def context(self) -> RequestContext:
         ctx = RequestContext(self._service)
-        ctx.make_room = _refuse
+        ctx.make_room = ctx.leave_loop = _refuse
         return ctx
 
 

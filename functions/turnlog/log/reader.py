@@ -104,6 +104,11 @@ class Reader:
         data = iter(blobs.read_many(self.io, self.log.incarnation, large))
         return [replace(i, data=next(data), large=None) if i.large else i for i in items]
 
+    def reserve_all(self) -> None:
+        """Call it before holding every item at once, since each fetch claims only its own bytes."""
+        if self.log.has_blobs and self.io.make_room:
+            self.io.reserve(sum(blob.size for blob in self.blobs_from(0)))
+
     def data_range(self, item: Item, offset: int, length: int) -> bytes:
         if item.large is None:
             return item.data[offset : offset + length]

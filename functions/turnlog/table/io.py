@@ -55,6 +55,12 @@ class TableIO:
         self._clock_gap = runtime.now().timestamp() - runtime.monotonic()
         self.usage = Usage()
         self.make_room: Callable[[int], None] | None = None  # set by whoever runs the request
+        self.leave_loop: Callable[[], None] | None = None  # the same, if on an event loop
+
+    def will_handle(self, size: int) -> None:
+        """Call it before working through so many bytes, cached or not. It never waits."""
+        if size > LARGE_BYTES and self.leave_loop:
+            self.leave_loop()
 
     def reserve(self, size: int) -> None:
         """Call it before loading about so many bytes. It may wait for room, or refuse."""

@@ -49,7 +49,7 @@ class Case(NamedTuple):
 
 
 def _cases():
-    sessions, items = seeds.sessions, seeds.items
+    sessions, items, long = seeds.sessions, seeds.items, seeds.long_session
     return [
         Case("200 searches of 44 KB at once, on 3,000 entries", hogs.searches, seeds.entries, 3),
         Case("150 memory writes at once, on dynalite", hogs.memory_writes),
@@ -62,6 +62,8 @@ def _cases():
         Case("An admin deletes those", hogs.store_deletion, sessions, 13, as_admin=True),
         Case("40 unread replies of 32 MiB, 20 uploads stalled at 63", hogs.stalls, items, 3),
         Case("Reads of a 32 MiB item", hogs.large_reads, items, 3),
+        Case("300 unread pages of 4 MB, from the cache", hogs.unread_pages, long, 3),
+        Case("8 readers of 10,000 items or 200,000 state keys", hogs.cached_reads, long, 3),
         Case("Appends of a 32 MiB item", hogs.large_writes(), items, 4),
         Case(
             "50 searches of 99,900 entries of 530 characters",

@@ -90,6 +90,8 @@ def read(ctx: RequestContext, ref: SessionRef, reading: Reading) -> ItemPage:
         void = after is not None and not after.holds(reader)
         anchor = paged or (None if void else after)
         start = anchor and (anchor.position if reverse else anchor.following)
+        most = head.log.next_ordinal - start.ordinal if start and not reverse else head.log.count
+        ctx.will_handle(min(size, most) * reading.overhead_bytes)
         values = state.full(ctx, head) if reading.with_state else None
         walk = reader.items if reading.with_compacted else partial(archive.live_items, reader)
         found = walk(start, reverse=reverse, want=size + 1)
@@ -132,6 +134,8 @@ def read_by_event_time(
     def read(head: Head, reader: Reader) -> EventPage:
         if paged and not paged.holds(reader):
             raise changed_while_paging()
+        looks_through = head.log.unordered or earliest or latest
+        ctx.will_handle((head.log.count if looks_through else 0) * ITEM_OVERHEAD_BYTES)
         if head.log.unordered:
             found = _sorted(reader, paged, reverse)
         else:
@@ -183,6 +187,7 @@ def filled(
     ctx: RequestContext, head: Head, reader: Reader, page: list[Item], reading: Reading
 ) -> list[Item]:
     """A page with its data. An item that no page can hold stands alone on its own."""
+    ctx.will_handle(sum([len(item.data) for item in page]))
     if page and page[0].large and page[0].size + reading.overhead_bytes > limits.PAGE_BYTES:
         if reading.large_by_reference:
             return page
@@ -221,6 +226,7 @@ def _first(reader: Reader, earliest: datetime | None) -> Position | None:
 
 
 def _sorted(reader: Reader, start: Anchor | None, reverse: bool) -> Iterator[Item]:
+    reader.reserve_all()
     found = sorted(
         archive.live_items(reader), key=lambda item: (_time(item), item.ordinal), reverse=reverse
     )

@@ -22,12 +22,16 @@ def write_blob(ctx: RequestContext, incarnation: str, name: str, data: bytes) ->
 
 
 def read(ctx: RequestContext, head: Head, value: HeadValue) -> bytes:
-    if value.blob is None:
-        return codec.decompress(value.inline)
-    key = head.incarnation, value.blob.name
+    data = _cached(ctx, head, value.blob) if value.blob else codec.decompress(value.inline)
+    ctx.will_handle(len(data))
+    return data
+
+
+def _cached(ctx: RequestContext, head: Head, blob: Blob) -> bytes:
+    key = head.incarnation, blob.name
     data: bytes | None = ctx.cache.get(key)
     if data is None:
-        data = blobs.read(ctx, head.incarnation, value.blob)
+        data = blobs.read(ctx, head.incarnation, blob)
         ctx.cache.put(key, data, len(data))
     return data
 
