@@ -18,6 +18,7 @@ from turnlog import limits
 from turnlog.api import admission, groups
 from turnlog.api.app import create_app
 from turnlog.api.routes import Request
+from turnlog.log import reader
 from turnlog.mcp import route as mcp
 from turnlog.server.connections import Connection
 from turnlog.server.pacing import STARTS, Pacing
@@ -250,6 +251,17 @@ def test_a_search_by_time_in_a_long_session_leaves_the_event_loop(server, sessio
     since = {"filter": 'timestamp>="2000-01-01T00:00:00Z"'}
     assert on_a_thread(server, lambda: ok(http.get("/events", params={"pageSize": 1} | since)))
     assert not on_a_thread(server, lambda: ok(http.get("/events", params={"pageSize": 1})))
+
+
+def test_a_session_that_is_loaded_whole_is_claimed_whole(server, session, monkeypatch):
+    monkeypatch.setattr(reader, "_RUN_BYTES", 300_000)
+    session.append(*[{"role": "user", "content": noise(100_000)}] * 20)
+    server.forget()
+    held = []
+    server.table.before = lambda *_: held.append(in_flight(server))
+    body = {"query": "tea", "actor_id": "ann"}
+    ok(session.http.post(f"{session.store.path}/sessions:search", json=body))
+    assert max(held) > 1_500_000
 
 
 async def test_of_a_callers_requests_only_one_grows_past_its_share():

@@ -104,10 +104,16 @@ class Reader:
         data = iter(blobs.read_many(self.io, self.log.incarnation, large))
         return [replace(i, data=next(data), large=None) if i.large else i for i in items]
 
-    def reserve_all(self) -> None:
-        """Call it before holding every item at once, since each fetch claims only its own bytes."""
-        if self.log.has_blobs and self.io.make_room:
-            self.io.reserve(sum(blob.size for blob in self.blobs_from(0)))
+    def held(self, items: Iterable[Item]) -> list[Item]:
+        """As a list, with room claimed as it grows. A fetch claims only its own bytes."""
+        if not (self.log.has_blobs and self.io.make_room):
+            return list(items)
+        found, size, claimed = [], 0, 0
+        for item in items:
+            found.append(item)
+            if (size := size + len(item.data)) >= claimed + _RUN_BYTES:
+                self.io.reserve(claimed := size)
+        return found
 
     def data_range(self, item: Item, offset: int, length: int) -> bytes:
         if item.large is None:

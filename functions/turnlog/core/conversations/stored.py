@@ -20,7 +20,7 @@ def readable(head: Head, reader: Reader, items: Iterable[Item]) -> list[transcri
     form = item_ids.form(head)
     return [
         transcript.Item(form % item.position, item.event_time or item.time, item.data)
-        for item in reader.filled(list(items))
+        for item in reader.filled(reader.held(items))
     ]
 
 

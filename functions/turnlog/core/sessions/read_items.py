@@ -226,10 +226,8 @@ def _first(reader: Reader, earliest: datetime | None) -> Position | None:
 
 
 def _sorted(reader: Reader, start: Anchor | None, reverse: bool) -> Iterator[Item]:
-    reader.reserve_all()
-    found = sorted(
-        archive.live_items(reader), key=lambda item: (_time(item), item.ordinal), reverse=reverse
-    )
+    found = reader.held(archive.live_items(reader))
+    found.sort(key=lambda item: (_time(item), item.ordinal), reverse=reverse)
     return dropwhile(lambda item: start and item.ordinal != start.ordinal, found)
 
 
