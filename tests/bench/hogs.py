@@ -122,9 +122,12 @@ async def unread_pages(peer):
     await asyncio.Event().wait()
 
 
-async def cached_reads(peer):
-    texts = map(peer.asking, [_PAGE, f"{SESSIONS}/long?view=FULL"] * 4)
-    await asyncio.gather(*(peer.in_turn(_forever(text)) for text in texts))
+async def page_reads(peer, path=_PAGE):
+    await asyncio.gather(*(peer.in_turn(_forever(peer.asking(path))) for _ in range(8)))
+
+
+async def state_reads(peer):
+    await page_reads(peer, f"{SESSIONS}/long?view=FULL")
 
 
 def large_writes():

@@ -3,7 +3,7 @@
 import math
 import tempfile
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tests.support.api import SessionStore, noise
@@ -25,14 +25,20 @@ def ceilings(sweeper_calls_a_second):
         Server(table) as server,
     ):
         store = SessionStore.create(server.http)
-        job_units, sweeper_calls = _short_sessions(server, store)
+        job_units, actor_units, sweeper_calls = _short_sessions(server, store)
         warm, cold = _app_state(server, store)
+        changed = _app_changes(server, store)
     short, app = "Sessions of one turn that expire", "`app:` state of 133 KB"
     return [
         (
             f"{short}: the job queue's {SHARDS} partitions of 1,000 write units a second",
             SHARDS * 1000 / job_units,
             "more tables",
+        ),
+        (
+            f"{short}, all of one actor, such as `default`: 1,000 write units a second on its list",
+            1000 / actor_units,
+            "more actors",
         ),
         (
             f"{short}: one sweeper; beyond it, dead rows wait",
@@ -45,28 +51,42 @@ def ceilings(sweeper_calls_a_second):
             "more stores",
         ),
         (f"{app}, if no instance ever has it cached", 3000 / cold, "less of it"),
+        (
+            f"{app}, changed each turn: 1,000 write units a second on its partition",
+            1000 / changed,
+            "less of it",
+        ),
     ]
 
 
-def _short_sessions(server, store):
-    """For each: write units in the job queue, and the sweeper's calls."""
-    units = Counter()
+@contextmanager
+def _write_units(server):
+    """By partition. A write or a delete costs the larger of the old row and the new."""
+    units, sizes = Counter(), {}
 
     def count(name, args):
         for each in (args[0] if name.endswith("_many") else args[:1]) if name in WRITES else ():
             key, size = (each.key, row_bytes(each)) if isinstance(each, Row) else (each, 1)
-            units[key.partition.partition("#")[0]] += math.ceil(size / 1024)
+            units[key.partition] += math.ceil(max(size, sizes.get(key, 0)) / 1024)
+            sizes[key] = size
 
     server.table.after = count
-    for number in range(_SESSIONS):
-        store.session(f"s{number}", ttl_seconds=3600).append("Hello.", "Hello to you.")
-    with server.table.metered() as usage:
-        server.settle()
-        server.clock.advance(3600)
-        server.settle()
+    yield units
     server.table.after = None
+
+
+def _short_sessions(server, store):
+    """For each: write units in the job queue and its actor's directory; the sweeper's calls."""
+    with _write_units(server) as units:
+        for number in range(_SESSIONS):
+            store.session(f"s{number}", ttl_seconds=3600).append("Hello.", "Hello to you.")
+        with server.table.metered() as usage:
+            server.settle()
+            server.clock.advance(3600)
+            server.settle()
     assert not store.ids()
-    return units["j"] / _SESSIONS, len(usage.calls) / _SESSIONS
+    queued, listed = (sum(units[p] for p in units if p.startswith(kind)) for kind in ("j#", "a#"))
+    return queued / _SESSIONS, listed / _SESSIONS, len(usage.calls) / _SESSIONS
 
 
 def _app_state(server, store):
@@ -86,3 +106,13 @@ def _app_state(server, store):
             by_partition[key.partition] += math.ceil(row_bytes(row) / 4096) if row else 1
         units.append(max(by_partition.values()))
     return units
+
+
+def _app_changes(server, store):
+    """Write units on its busiest partition for a change of one small key, which rewrites it all."""
+    session = store.session("changes")
+    with _write_units(server) as units:
+        session.append(state_delta={"app:count": 0})  # so that the old rows' sizes are known
+        units.clear()
+        session.append(state_delta={"app:count": 1})
+    return max(units.values())

@@ -63,7 +63,8 @@ def _cases():
         Case("40 unread replies of 32 MiB, 20 uploads stalled at 63", hogs.stalls, items, 3),
         Case("Reads of a 32 MiB item", hogs.large_reads, items, 3),
         Case("300 unread pages of 4 MB, from the cache", hogs.unread_pages, long, 3),
-        Case("8 readers of 10,000 items or 200,000 state keys", hogs.cached_reads, long, 3),
+        Case("8 readers of such a page, of 10,000 items", hogs.page_reads, long, 3),
+        Case("8 readers of a state of 200,000 keys", hogs.state_reads, long, 3),
         Case("Appends of a 32 MiB item", hogs.large_writes(), items, 4),
         Case(
             "50 searches of 99,900 entries of 530 characters",
