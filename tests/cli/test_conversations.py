@@ -71,10 +71,11 @@ def test_a_thread_is_shown_and_exported_in_words(run, client):
     assert "> a  \n> \\# \\<img\\>\n" in document
 
 
-def test_a_graphs_large_state_is_whole_in_the_document(run, client):
+@pytest.mark.parametrize("stored_as", [str, str.encode])
+def test_a_graphs_large_state_is_whole_in_the_document(run, client, stored_as):
     notes = " ".join(map(str, range(9000)))
     graph = langgraph.Desk(TurnlogSaver(store="graphs", client=client)).graph
-    graph.update_state(langgraph.CONFIG, {"notes": notes}, "tools")
+    graph.update_state(langgraph.CONFIG, {"notes": stored_as(notes)}, "tools")
     assert notes in run("actor", "export", "ann", "--markdown").out
 
 

@@ -95,6 +95,9 @@ def value_of(node: Node) -> Any:
         if node.type == "msgpack":
             with suppress(ValueError, TypeError, RecursionError):
                 return _decode(node.data)
+        if node.type in ("bytes", "bytearray") and b"\0" not in node.data:
+            with suppress(UnicodeError):
+                return node.data.decode()
         return None if node.type == "null" else f"({len(node.data)} bytes of {node.type})"
     values = [value_of(part) for part in parts(node)]
     if node.kind == DICT:
