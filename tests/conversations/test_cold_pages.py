@@ -32,11 +32,11 @@ def marks_rows(server):
     return [row for row in server.table.scan() if row.key.sort.endswith("/m")]
 
 
-@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 3))])
+@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 4))])
 @pytest.mark.parametrize("kind", [Adk, TrimmingGraph, *map(slow, [Claude, PydanticAI, Graph])])
 def test_any_page_is_as_in_the_whole_transcript(client, cold, kind, seed):
     random = Random(seed)
-    writer = kind(client, "s", random, (0.02, 0.005, 0.08)[seed % 3])
+    writer = kind(client, "s", random, (0.02, 0.005, 0.08, 0)[seed])
     writer.write(300)
     for _ in range(8):
         writer.write(random.choice((2, 4, 10, 40)))

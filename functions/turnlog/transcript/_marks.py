@@ -43,6 +43,8 @@ class Marks(Struct, array_like=True, forbid_unknown_fields=True):
     def follow(self, outline: Outline, first: int, sure: int, items: Iterable[list[Item]]) -> None:
         """`items` are those of the run from index `sure` on, in batches."""
         del self.letters[sure:]
+        if not (sure or outline.revision):  # as in most sessions, no item has changed another
+            self.letters, items = [_STANDS] * len(outline), ()
         for batch in items:
             for messages in _by_item(outline.read(batch)):
                 index = len(self.letters)

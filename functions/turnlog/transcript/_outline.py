@@ -63,6 +63,9 @@ class Outline:
     def __contains__(self, item_id: str) -> bool:
         return item_id in self._positions
 
+    def __len__(self) -> int:
+        return self._count
+
     @property
     def formats(self) -> frozenset[Format | None]:
         return frozenset(self._formats)
