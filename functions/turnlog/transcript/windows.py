@@ -80,7 +80,7 @@ def outside(
 
     found = set()
     for position, item in items:
-        data = decode(item.data) if b'"agent_id"' in item.data else None
+        data = mapping(decode(item.data)) if b'"agent_id"' in item.data else {}
         agent_id = string(data.get("agent_id")) if format_of(data) == "strands" else ""
         if agent_id and not window_of(agent_id).holds(position, data):
             found.add(item.id)
