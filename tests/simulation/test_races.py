@@ -361,6 +361,18 @@ def a_child_is_transferred_once_the_fastest_clock_finds_its_parent_expired(scene
 
 
 @race
+def a_session_is_made_again_as_a_child_while_its_transfer_stalls(scene):
+    def make_again():
+        scene.send(Delete("s"))
+        scene.send(unowned(parent="parent"))
+
+    scene.send(unowned("parent"))
+    scene.send(unowned())
+    scene.interrupt(SLOW, "after", "get", "h", make_again)
+    assert not scene.send(give(), SLOW).answered
+
+
+@race
 def an_entry_is_deleted_between_the_steps_of_its_transfer(scene):
     scene.send(put_entry(DEFAULT_ACTOR))
     scene.interrupt(SLOW, "before", "put_if", "e", lambda: scene.send(DeleteEntry("e")))

@@ -20,7 +20,6 @@ from turnlog.core.streams import (
 )
 from turnlog.core.streams.attempt import Attempt
 from turnlog.core.streams.head import Head, Lineage, Phase, topmost
-from turnlog.core.streams.reading import Target
 from turnlog.errors import (
     DeadlineError,
     NotFoundError,
@@ -35,15 +34,15 @@ from turnlog.table.contract import Key, Tagged
 def transfer(ctx: RequestContext, ref: SessionRef, actor_id: str) -> list[str]:
     """The IDs of the session and its descendants, all now the actor's."""
     store = access.require_for_transfer(ctx, ref.store, actor_id)
-    target = target_in(store, ref.id)
-    for name, incarnation in (reading.load(ctx, target).lineage or Lineage()).above:
+    found = reading.load(ctx, target_in(store, ref.id))
+    for name, incarnation in (found.lineage or Lineage()).above:
         parent = reading.current(ctx, target_in(store, name).head_id)
         is_there = parent.incarnation == incarnation and parent.phase is Phase.LIVE
         if is_there and parent.actor_id != actor_id:
             raise PreconditionError(
                 f"A child has its parent's actor. Transfer {shown(name)} instead."
             )
-    root = _give(ctx, store, target, actor_id)
+    root = _give(ctx, store, found, actor_id)
     try:
         return [head.session_id for head in _with_descendants(ctx, store, root)]
     except DeadlineError as error:
@@ -87,18 +86,18 @@ def _with_descendants(ctx: RequestContext, store: Store, root: Head) -> list[Hea
     for parent in family:
         for child in topmost(deleting.children(ctx, parent)):
             with suppress(SessionNotFoundError):
-                family.append(_give(ctx, store, target_of(child), root.actor_id, child.incarnation))
+                family.append(_give(ctx, store, child, root.actor_id))
     return family
 
 
-def _give(
-    ctx: RequestContext, store: Store, target: Target, actor_id: str, incarnation: str = ""
-) -> Head:
+def _give(ctx: RequestContext, store: Store, found: Head, actor_id: str) -> Head:
+    """Only that incarnation, since a later one may have another parent."""
+    target = target_of(found)
     recorder = audit.Recorder(ctx, "session.transfer", store.ref, keys.digest(target.name))
 
     def change(attempt: Attempt) -> None:
         base, head = attempt.base, attempt.head
-        if incarnation not in ("", base.incarnation):
+        if base.incarnation != found.incarnation:
             raise SessionNotFoundError(target.name)
         if attempt.base.actor_id == actor_id:
             attempt.idle = True
