@@ -169,9 +169,7 @@ MUTANTS = {
     "a delete passes over an expired child": Mutant(
         None,
         "refuses this delete",
-        Edit(
-            "core.streams.deleting:children", "child = reading.current(ctx, child.id)", "continue"
-        ),
+        Edit("core.streams.deleting:live_or_ended", "head = reading.current(", "return None and ("),
     ),
     "a pop leaves its item in a spare block": Mutant(
         "churn",
@@ -187,6 +185,20 @@ MUTANTS = {
         None,
         "another actor than its parent",
         Edit("core.sessions.transfer:TransferJob.run", "_with_descendants(", "("),
+    ),
+    "a fork goes on after its source's transfer": Mutant(
+        None,
+        "does not name",
+        Edit(
+            "core.sessions.creation:_Making._fork_of",
+            "!= (source.actor_id, source.lineage)",
+            "is None",
+        ),
+    ),
+    "the row of a failed change of speakers stays": Mutant(
+        None,
+        "Stray rows",
+        Edit("core.sessions.sharing:SharingJob.run", "ctx.delete_if(", "("),
     ),
     "an erasure trusts the row of an earlier owner": Mutant(
         "owners",

@@ -10,6 +10,7 @@ from tests.simulation.history import Timeline, moment, require
 from tests.simulation.settings import SKEW_SECONDS
 from turnlog.core.base import keys
 from turnlog.core.sessions import item_ids, state
+from turnlog.core.streams import heads
 from turnlog.core.streams.head import Head, Phase
 from turnlog.limits import DEFAULT_ACTOR
 from turnlog.log.reader import Reader
@@ -75,6 +76,7 @@ class SessionModel:
         self.timelines = defaultdict(Timeline)  # by head ID
         self.deleted_by = {}  # incarnation: the request that must also end its children
         self.given = {}  # by incarnation: the session just after its transfer
+        self.wholly_given = set()  # those of them whose transfers were acknowledged
         self._cascading = set()  # incarnations whose children may be ended
         self._erased = {}  # actors, by incarnation
         self._applied = defaultdict(list)
@@ -118,6 +120,8 @@ class SessionModel:
             is_group = before and head.commits > self._commits[head_id] + 1
             for step in self._steps(before.head, head) if is_group else [(head, attempt)]:
                 timeline.set(self._change(timeline.value, *step))
+        if live and before is None:
+            self.check_forks_told(self.wholly_given)
         self._commits[head_id] = head and head.commits
         if head is None and attempt is None:
             for request in self._applied.pop(head_id, ()):
@@ -143,6 +147,17 @@ class SessionModel:
         for session in self.live():
             same = owners.get(session.parent, session.actor_id) == session.actor_id
             require(same, "A child has another actor than its parent.", session)
+        self.check_forks_told(self.given)
+
+    def check_forks_told(self, incarnations):
+        """Of these sessions' transfers, so that the new owner's erasure would name them."""
+        for fork in (s for s in self.live() if s.head.lineage and s.head.lineage.source_id):
+            source = self.timeline(fork.head.namespace, fork.head.lineage.source_id).value
+            if source and source.head.incarnation in incarnations:
+                lineage = heads.read(self._model.direct(), fork.head.id).lineage
+                named = keys.digest(fork.actor_id), *lineage.source_actors
+                told = keys.digest(source.actor_id) in named or source.head.origin != lineage.origin
+                require(told, "A fork does not name its source's new owner.", fork)
 
     def _transfer(self, uid, before, head, attempt):
         request, above = attempt.request, filter(None, map(self.given.get, before.ancestors))

@@ -9,7 +9,7 @@ from tests.simulation.history import ViolationError
 from tests.simulation.memory_model import DeleteEntry, PutEntry, UpdateEntry
 from tests.simulation.mutants import MUTANTS
 from tests.simulation.scene import EXACT, FAST, SLOW, Scene
-from tests.simulation.session_changes import Append, Create, Delete, Pop, Redact, Update
+from tests.simulation.session_changes import Append, Create, Delete, Fork, Pop, Redact, Update
 from tests.simulation.session_reads import Read
 from tests.simulation.settings import patched
 from tests.simulation.shared_model import UpdateShared
@@ -372,6 +372,33 @@ def a_session_is_made_again_as_a_child_while_its_transfer_stalls(scene):
     assert not scene.send(give(), SLOW).answered
 
 
+def fork():
+    return Fork("fork", actor_id="another", source="s")
+
+
+@race
+def a_source_is_transferred_before_its_fork_is_listed(scene):
+    scene.send(unowned())
+    scene.interrupt(SLOW, "before", "put_many", "j", lambda: scene.send(give()))
+    assert scene.send(fork(), SLOW).answered
+
+
+@race
+def a_source_is_transferred_just_before_its_fork_commits(scene):
+    scene.send(unowned())
+    scene.interrupt(SLOW, "before", "put_if", "h", lambda: scene.send(give()), skip=1)
+    assert scene.send(fork(), SLOW).answered
+
+
+@race
+def a_transfer_dies_as_it_tells_a_fork_and_the_source_is_deleted(scene):
+    scene.send(unowned())
+    scene.send(fork())
+    scene.interrupt(SLOW, "before", "put_if", "h", scene.crash, skip=1)
+    scene.send(give(), SLOW)
+    scene.send(Delete("s"))
+
+
 @race
 def an_entry_is_deleted_between_the_steps_of_its_transfer(scene):
     scene.send(put_entry(DEFAULT_ACTOR))
@@ -704,6 +731,10 @@ CAUGHT_BY = {
     ),
     "a transfer withdraws a copy that another has relied on": (
         a_second_transfer_finishes_with_the_first_ones_copy
+    ),
+    "a fork goes on after its source's transfer": a_source_is_transferred_before_its_fork_is_listed,
+    "the row of a failed change of speakers stays": (
+        a_transfer_dies_as_it_tells_a_fork_and_the_source_is_deleted
     ),
     "a late record hides an outcome": a_pops_first_audit_record_lands_again_after_its_outcome,
     "reapply repeats a refused removal": a_delete_loses_its_race_and_is_refused_after_a_backup,

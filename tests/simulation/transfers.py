@@ -51,6 +51,9 @@ class Transfer(Change):
             family += (session for session in steady if session.parent == parent.head.incarnation)
         missed = [s for s in family if s.actor_id != self.new_owner or s.name not in names]
         require(not missed, "A transfer left a descendant behind.", attempt, missed)
+        sessions = model.sessions
+        sessions.wholly_given |= {each.head.incarnation for each in family} & sessions.given.keys()
+        sessions.check_forks_told(sessions.wholly_given)
 
 
 @request

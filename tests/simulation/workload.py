@@ -33,7 +33,7 @@ MIXES = {
     "state": (2, "state:8 read:4 update_shared:2 read_shared:2 create:2 delete fork erase"),
     "memory": (1, "put:7 update_entry:3 delete_entry:3 get_entry:3 list_entries:3 erase sweep:4"),
     "erasure": (3, "create:4 fork:5 append:2 state:2 put:2 erase:3 listing child sweep"),
-    "owners": (4, "create:3 child:7 transfer:6 erase:2 delete:2 update state listing sweep"),
+    "owners": (4, "create:3 child:7 transfer:6 fork:3 erase:2 delete:2 update state listing sweep"),
     "entry owners": (1, "put:6 transfer_entry:6 update_entry:2 delete_entry:2 erase sweep"),
     "all": (
         3,

@@ -221,3 +221,18 @@ def test_a_receipt_names_the_sessions_of_others_in_which_the_actor_spoke(server,
     server.settle()
     assert not client.erase_actor("bob").found
     assert content_rows(server.table) == []
+
+
+def test_a_receipt_names_forks_that_were_made_before_a_transfer(server, store):
+    client = connect(server)
+    store.session("root", "default")
+    client.fork_session("chats", "root", "unrelated", actor_id="bob")
+    client.delete_session("chats", "root")
+    family(store)
+    review = client.fork_session("chats", "child", "review", actor_id="bob")
+    client.fork_session("chats", "review", "again", actor_id="eve")
+    client.fork_session("chats", "root", "own", actor_id="ann")
+    client.transfer_session("chats", "root", to="ann")
+    assert client.get_session("chats", "review").revision == review.revision
+    forks = client.erase_actor("ann").stores[0].forks
+    assert {each.session_id for each in forks} == {"review", "again"}

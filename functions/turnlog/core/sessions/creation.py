@@ -130,8 +130,11 @@ class _Making:
 
         def check_source() -> None:
             """If its log was truncated during the copy, rows of two histories may be mixed."""
-            if not reading.load(ctx, found).log.same_history(source.log):
+            latest = reading.load(ctx, found)
+            if not latest.log.same_history(source.log):
                 raise OvertakenError
+            if (latest.actor_id, latest.lineage) != (source.actor_id, source.lineage):
+                raise OvertakenError  # a transfer may have missed this fork
 
         def copy_items() -> None:
             copying = Copy(Reader(ctx, source.log), head.incarnation, head.log.id, plan.progress)

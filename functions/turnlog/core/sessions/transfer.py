@@ -8,6 +8,7 @@ from turnlog.core.auth.store_record import Level, Store, StoreRef
 from turnlog.core.base import keys
 from turnlog.core.base.context import RequestContext
 from turnlog.core.jobs import queue
+from turnlog.core.sessions import sharing
 from turnlog.core.sessions.ref import SessionRef, target_in, target_of
 from turnlog.core.streams import (
     committing,
@@ -84,6 +85,7 @@ class TransferJob(queue.Job, frozen=True, tag=7):
 def _with_descendants(ctx: RequestContext, store: Store, root: Head) -> list[Head]:
     family = [root]
     for parent in family:
+        sharing.tell_forks(ctx, parent)
         for child in topmost(deleting.children(ctx, parent)):
             with suppress(SessionNotFoundError):
                 family.append(_give(ctx, store, child, root.actor_id))

@@ -12,6 +12,7 @@ from turnlog.core.streams.head import Head, Phase, tombstone
 from turnlog.core.streams.purging import StreamJob
 from turnlog.core.streams.reading import Target
 from turnlog.errors import DeadlineError, NotFoundError, UnfinishedError
+from turnlog.table.contract import Row
 
 _PURGE_SECONDS = 5  # of a request's time, at most
 
@@ -51,22 +52,27 @@ def delete(
 
 
 def children(ctx: RequestContext, parent: Head) -> Iterator[Head]:
-    """The live ones. The others are ended, so that no creator or slower clock makes them live."""
+    """The live ones. The others are ended."""
     seen: set[str] = set()
     look_again = parent.has_children
     while look_again:
         look_again, rows = False, directory.descendants(ctx, parent.incarnation, seen, 10)
-        for row, child in directory.resolve(ctx, rows, 10):
-            incarnation = directory.incarnation_of(row.key)
-            while child.incarnation == incarnation and child.phase is Phase.PENDING:
-                StreamJob.of(ctx, child).try_end(ctx, child)
-                child = heads.read(ctx, child.id)
-            if child.phase is Phase.LIVE and not child.is_live(ctx.now()):
-                child = reading.current(ctx, child.id)
-            if child.incarnation == incarnation and child.phase is Phase.LIVE:
+        for row, head in directory.resolve(ctx, rows, 10):
+            if child := live_or_ended(ctx, row, head):
                 yield child
             else:
                 look_again = True
+
+
+def live_or_ended(ctx: RequestContext, row: Row, head: Head) -> Head | None:
+    """What the row lists, if it is live. Else no creator or slower clock can make it so."""
+    incarnation = directory.incarnation_of(row.key)
+    while head.incarnation == incarnation and head.phase is Phase.PENDING:
+        StreamJob.of(ctx, head).try_end(ctx, head)
+        head = heads.read(ctx, head.id)
+    if head.phase is Phase.LIVE and not head.is_live(ctx.now()):
+        head = reading.current(ctx, head.id)
+    return head if head.incarnation == incarnation and head.phase is Phase.LIVE else None
 
 
 def _is_unfinished(ctx: RequestContext, head: Head) -> bool:
