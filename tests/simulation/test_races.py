@@ -183,6 +183,17 @@ def an_entrys_delete_stalls_until_its_resend_has_freed_the_id_for_another_actor(
 
 
 @race
+def an_entry_is_deleted_before_its_writer_learns_that_the_change_landed(scene):
+    def delete():
+        scene.send(DeleteEntry("e"))
+        raise TableError("No reply.")
+
+    scene.send(put_entry("u"))
+    scene.interrupt(SLOW, "after", "put_if", "h", delete)
+    scene.send(UpdateEntry("e", "changed", None), SLOW)
+
+
+@race
 def a_stores_create_is_resent_after_its_delete(scene):
     scene.send(DeleteStore())
     scene.resend(scene.store)

@@ -31,6 +31,7 @@ from turnlog.errors import (
     AlreadyExistsError,
     InvalidError,
     NotFoundError,
+    OutcomeUnknownError,
     StaleRevisionError,
     shown,
 )
@@ -132,7 +133,7 @@ def update(ctx: RequestContext, ref: StoreRef, entry_id: str, given: EntryFields
     def change(edit: Edit, record: EntryRecord) -> MemoryEntry:
         return _replace(edit, recorder, record, given, lambda old: given.applied(old, now))
 
-    return _change(ctx, target, entry_id, change, recorder) or reading.get_at(ctx, target, entry_id)
+    return _change(ctx, target, entry_id, change, recorder) or _as_changed(ctx, target, entry_id)
 
 
 def roll_back(ctx: RequestContext, ref: StoreRef, entry_id: str, revision: str) -> MemoryEntry:
@@ -146,7 +147,7 @@ def roll_back(ctx: RequestContext, ref: StoreRef, entry_id: str, revision: str) 
         given = EntryFields(content=wanted.content, attributes=attributes, keep_version=True)
         return _replace(edit, recorder, record, given, lambda old: given.applied(old, now))
 
-    return _change(ctx, target, entry_id, change, recorder) or reading.get_at(ctx, target, entry_id)
+    return _change(ctx, target, entry_id, change, recorder) or _as_changed(ctx, target, entry_id)
 
 
 def delete(
@@ -211,6 +212,16 @@ def _change(
 
     named = target._replace(name=entry_id, missing=reading.not_found)
     return commits.commit(ctx, named, apply, [recorder])
+
+
+def _as_changed(ctx: RequestContext, target: Target, entry_id: str) -> MemoryEntry:
+    """The change is committed, so no error may say that it was refused."""
+    try:
+        return reading.get_at(ctx, target, entry_id)
+    except NotFoundError as error:
+        raise OutcomeUnknownError(
+            "The change was applied, and the entry has since been deleted or has expired."
+        ) from error
 
 
 def _checked(ctx: RequestContext, store: Store, new: NewEntry, now: datetime) -> MemoryEntry:
