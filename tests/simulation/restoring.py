@@ -2,7 +2,7 @@
 
 Every acknowledged removal must be repeated, and all that nothing removed must stay. Reapplying
 compares times from different servers, so either check leaves out a removal that the clocks cannot
-tell apart from the writes before the backup.
+tell apart from the writes before the backup, or an erasure from a transfer to its actor.
 """
 
 from dataclasses import replace
@@ -27,7 +27,6 @@ from turnlog.core.base import keys
 from turnlog.core.base.service import Service
 from turnlog.core.sessions import shared_state
 from turnlog.core.sessions.shared_values import APP_OWNER
-from turnlog.limits import DEFAULT_ACTOR
 
 
 class Fact(NamedTuple):
@@ -80,6 +79,10 @@ class Backup:
         )
         self._moment, self._seconds = moment(), world.scheduler.time
         self._names = {each.head.incarnation: each.name for each in model.sessions.live()}
+        self._lines = {
+            each.head.incarnation: (each.head.incarnation, *each.ancestors)
+            for each in model.sessions.live()
+        }
         self._named = set()  # what reapplying has said that it kept
         self._written_seconds = model.written_seconds
 
@@ -99,12 +102,18 @@ class Backup:
         require(not sweeper.sweep(service).failed, "A job failed in the restored table.")
         shown, now = self._shown(storage, service), service.runtime.now()
         unclear = [each for each in requests if self._overlaps(each)]
+        misdated = {
+            each.detail
+            for each in self._records("session.transfer")
+            if each.outcome == "done" and self._is_close(each, before=False)
+        }
         lost = [
             fact
             for fact, (actor, deadline) in self._held.items()
             if fact in final and fact not in shown and not (deadline and deadline <= now)
             if not any(_may_reach(request, fact, actor) for request in unclear)
             if not self._is_being_erased(actor)
+            if misdated.isdisjoint(self._lines.get(fact.holder, ()))
         ]
         require(not lost, "Reapplying removed what no request had.", sorted(lost))
 
@@ -172,12 +181,7 @@ class Backup:
             for original, (copy, by) in model.memory.moved.items()
             for fact in _of_entry(original)
         }
-        # A transfer that did not live to record its outcome may have saved it from this erasure.
-        doubtful = set(self._named) if request.actor_id == DEFAULT_ACTOR else set()
-        if all(each.outcome != "unknown" for each in self._transfers()):
-            doubtful = set()
-        if self._world.skew:  # its transfer's clock may have been behind its last write's
-            doubtful |= self._named & {session.name for session in model.sessions.given.values()}
+        doubtful = self._doubtful(request)
         return {
             fact
             for fact, (owner, _) in self._held.items()
@@ -185,9 +189,26 @@ class Backup:
             if moved.get(fact, given.get(fact.holder, owner)) == actor
         }
 
-    def _transfers(self):
+    def _doubtful(self, request):
+        """What reapplying may name instead: the trail cannot say whose it was at the erasure."""
+        actor = keys.digest(request.actor_id)
+        unclear = {
+            each.subject
+            for each in self._records("session.transfer", "entry.transfer")
+            if each.outcome == "unknown"
+            or (each.actor == actor and self._is_close(each, before=True))
+        }
+        return {name for name in self._named if keys.digest(name) in unclear}
+
+    def _is_close(self, transfer, *, before):
+        """Whether the clocks put its new owner's last erasure that close to it, on that side."""
+        times = (each.time for each in self._records("actor.erase") if each.actor == transfer.actor)
+        gap = (max(times, default=keys.EPOCH) - transfer.time).total_seconds()
+        return 0 <= (-gap if before else gap) <= self._world.skew
+
+    def _records(self, *actions):
         records = self._model.trail.records(self._world.storage).values()
-        return (record for record in records if record.action.endswith(".transfer"))
+        return [each for each in records if each.action in actions and each.outcome != "refused"]
 
     def _overlaps(self, request):
         """It was not over by the backup, and the clocks cannot say that it came after."""

@@ -619,6 +619,56 @@ def a_transfer_stalls_until_its_new_owners_erasure_is_over(scene):
 
 
 @race
+def a_transfer_is_dated_before_what_it_moves_was_made(scene):
+    scene.send(unowned(), FAST)
+    scene.send(PutEntry("e", "TEXT1;", None, DEFAULT_ACTOR, "/path", "exclusive"), FAST)
+    scene.back_up()
+    scene.send(give(), SLOW)
+    scene.send(give_entry(), SLOW)
+    scene.wait(31)
+    scene.send(Erase("u"))
+
+
+@race
+def a_transfer_dies_before_its_commit_and_its_actor_is_erased(scene):
+    scene.send(unowned())
+    scene.back_up()
+    scene.wait(31)
+    scene.interrupt(SLOW, "before", "put_if", "h", scene.crash)
+    scene.send(give(), SLOW)
+    scene.send(Erase("u"))
+
+
+@race
+def a_transfer_dies_after_its_commit_and_its_actor_is_erased(scene):
+    scene.send(unowned())
+    scene.back_up()
+    scene.wait(31)
+    scene.interrupt(SLOW, "after", "put_if", "h", scene.crash)
+    scene.send(give(), SLOW)
+    scene.send(Erase("u"))
+
+
+@race
+def a_slower_clock_reuses_the_id_of_a_transferred_entry_before_an_erasure(scene):
+    scene.send(put_entry(DEFAULT_ACTOR))
+    scene.send(give_entry(), FAST)
+    scene.send(PutEntry("e", "TEXT1;", None, DEFAULT_ACTOR, "/path", "exclusive"), SLOW)
+    scene.back_up()
+    scene.wait(31)
+    scene.send(Erase(DEFAULT_ACTOR))
+
+
+@race
+def a_slower_clock_transfers_to_an_actor_whose_erasure_is_just_over(scene):
+    scene.send(unowned())
+    scene.back_up()
+    scene.wait(31)
+    scene.send(Erase("u"), FAST)
+    assert scene.send(give(), SLOW).answered
+
+
+@race
 def a_session_is_used_and_popped_while_its_erasure_waits_for_the_sweeper(scene):
     scene.send(create())
     scene.send(Append("s", data=(b"TEXT1;",)))

@@ -22,8 +22,8 @@ app = typer.Typer()
 
 _KEPT = (
     "What was kept had been deleted, and was written to since. Its older items are gone, but its "
-    "state, metadata or text may be old. Or it is whole, and had changed owner before 'default' "
-    "was erased, or within seconds of its new owner's erasure. "
+    "state, metadata or text may be old. Or it is whole, and the trail has a transfer of it that "
+    "may have saved it from an erasure, or may have led to one. "
     "Look at each, and delete it if it must go. "
 )
 _DOUBTFUL = (

@@ -52,6 +52,11 @@ class MemoryEntry(codec.Record, frozen=True, gc=False):  # or each collection wo
             raise StaleRevisionError(revision or 0, self.revision, "entry")
 
     @property
+    def incarnation(self) -> str:
+        """Tells it from other entries that have had its ID."""
+        return keys.digest(self.id, keys.sortable(self.import_time or self.create_time))[:12]
+
+    @property
     def text(self) -> str:
         """What a search reads."""
         return f"{self.content}\n{self.description}"

@@ -165,9 +165,12 @@ def delete(
     def change(edit: Edit, record: EntryRecord) -> None:
         if expected_revision is not None:
             edit.entry(record).expect(expected_revision)
+        if moved_to:
+            detail = f"{edit.entry(record).incarnation} {keys.digest(moved_to.id)}"
+            edit.audit(recorder, actor=keys.digest(moved_to.actor_id), detail=detail)
+        else:
+            edit.audit(recorder)
         edit.remove(record)
-        new_owner = moved_to and {"actor": moved_to.actor_id, "detail": moved_to.id}
-        edit.audit(recorder, **{k: keys.digest(v) for k, v in (new_owner or {}).items()})
 
     try:
         _change(ctx, reading.locate(ctx, store, entry_id), entry_id, change, recorder)

@@ -80,16 +80,17 @@ def _replay(
 ) -> Iterator[Outcome]:
     granted: dict[tuple[str | None, str | None], Level] = {}
     by_session: defaultdict[object, list[Record]] = defaultdict(list)
-    removals: dict[object, Record] = {}  # of an actor or an entry, by store and digest
+    removed: dict[object, datetime] = {}  # when an actor or an entry last was, by store and digest
     transfers: defaultdict[str | None, list[Record]] = defaultdict(list)
-    erased: defaultdict[object, list[datetime]] = defaultdict(list)
     unfinished: list[tuple[Record, Replay]] = []
     wanted = set(chosen)
     for record in trail:
         if record.action in _TRANSFERS and record.outcome != "refused":
             transfers[record.store].append(record)
         elif record.action == "actor.erase" and record in wanted:
-            erased[record.store, record.actor].append(record.time)
+            removed.setdefault((record.store, record.actor), record.time)
+        elif record.action in ("entry.delete", "entry.replace") and record in wanted:
+            removed.setdefault((record.store, record.subject), record.time)
     for record in trail:
         subject = record.store, record.subject
         if record.action == "permission.grant" and record.outcome in (None, "done"):
@@ -100,20 +101,13 @@ def _replay(
         if record.action in items.ACTIONS:
             by_session[subject].insert(0, record)
             continue
-        if record.action == "actor.erase":
-            removals[record.store, record.actor] = record
-        elif record.action in ("entry.delete", "entry.replace"):
-            removals[subject] = record
-        replay = Replay(service, _undone_transfer(record, removals) or record)
-        if record.action == "actor.erase":
-            replay.spared = _held_by_another(record, transfers[record.store], known)
-            replay.escaped = _escaped(record, transfers[record.store])
-        replay.run(granted.get(subject, Level.NONE))
-        # Servers' clocks cannot say whether it came before its new owner's erasure.
-        if replay.record.action in _TRANSFERS and any(
-            record.time - time <= CLOCK_SKEW for time in erased[record.store, record.actor]
-        ):
-            replay.name_transferred()
+        if record.action in _TRANSFERS:
+            replay = _follow_transfer(service, record, removed)
+        else:
+            replay = Replay(service, record)
+            if record.action == "actor.erase":
+                replay.spared = _spared(record, transfers[record.store], known)
+            replay.run(granted.get(subject, Level.NONE))
         if replay.outlived:
             unfinished.append((record, replay))
         else:
@@ -127,32 +121,31 @@ def _replay(
         yield Outcome(record, replay.changed, tuple(sorted(replay.kept)))
 
 
-def _held_by_another(
-    erasure: Record, transfers: list[Record], known: set[str]
-) -> dict[str | None, datetime]:
-    """What the backup may have under the erased actor, though it was not theirs at the time."""
-    if erasure.actor == keys.digest(limits.DEFAULT_ACTOR):
-        return {
-            each.subject: each.time for each in reversed(transfers) if each.time <= erasure.time
-        }
-    later = (each for each in transfers if each.time > erasure.time and each.key in known)
-    return {each.subject: each.time for each in later if each.actor == erasure.actor}
+def _spared(erasure: Record, transfers: list[Record], known: set[str]) -> set[str]:
+    """Incarnations that the backup may have under the erased actor, who did not hold them then."""
+    if erasure.actor != keys.digest(limits.DEFAULT_ACTOR):
+        later = (each for each in transfers if each.time > erasure.time and each.key in known)
+        transfers = [each for each in later if each.actor == erasure.actor]
+    return {_moved(each)[0] for each in transfers}
 
 
-def _escaped(erasure: Record, transfers: list[Record]) -> set[str | None]:
-    """Sessions that were given away, whenever that was, so that the erasure never reached them."""
-    is_unowned = erasure.actor == keys.digest(limits.DEFAULT_ACTOR)
-    return {each.detail for each in transfers if is_unowned and each.action == "session.transfer"}
-
-
-def _undone_transfer(record: Record, later: dict[object, Record]) -> Record | None:
+def _follow_transfer(service: Service, record: Record, removed: dict[object, datetime]) -> Replay:
     """The backup has it under its old owner, where its later removal would not find it."""
-    if record.action not in _TRANSFERS:
-        return None
-    if (record.store, record.actor) not in later and (record.store, record.detail) not in later:
-        return None
-    action: audit.Action = "entry.delete" if record.action == "entry.transfer" else "session.delete"
-    return replace(record, action=action, actor=keys.digest(limits.DEFAULT_ACTOR), detail=None)
+    incarnation, copy = _moved(record)
+    end = max(removed.get((record.store, name), keys.EPOCH) for name in (record.actor, copy))
+    is_sure = record.outcome == "done" and end > record.time
+    replay = Replay(service, replace(record, time=end if is_sure else record.time + CLOCK_SKEW))
+    if is_sure:
+        replay.remove_transferred(incarnation)
+    elif end >= record.time - CLOCK_SKEW:  # servers' clocks cannot say which came first
+        replay.name_transferred(incarnation)
+    return replay
+
+
+def _moved(transfer: Record) -> tuple[str, str]:
+    """Its incarnation and, for an entry, the digest of its new ID."""
+    incarnation, _, copy = (transfer.detail or "").partition(" ")
+    return incarnation, copy
 
 
 def _trail(service: Service) -> Iterator[Record]:

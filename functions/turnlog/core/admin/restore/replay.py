@@ -1,7 +1,7 @@
 """Doing one record again. It reaches only what was written before its time."""
 
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
 
 from turnlog import limits
 from turnlog.core.admin import erasure, grants, store_deletion, stores, tokens
@@ -32,9 +32,8 @@ class Replay:
         self._inventory = Inventory(service)
         self.changed = False
         self.kept: set[str] = set()
-        self.spared: dict[str | None, datetime] = {}  # when each was transferred, by its digest
+        self.spared: set[str] = set()  # incarnations
         self.outlived: list[Head] = []  # sessions that stay, for `drop_older_items`
-        self.escaped: set[str | None] = set()  # incarnations, which are spared too
 
     def ctx(self) -> RequestContext:
         return RequestContext(self.service, SYSTEM)
@@ -63,16 +62,19 @@ class Replay:
         elif action == "session.delete":
             self._repeat_delete(store)
 
-    def name_transferred(self) -> None:
-        """Count what this transfer moved as kept, if the backup has it under its old owner."""
-        if (store := self._store()) is None:
-            return
-        if self.record.action == "entry.transfer":
-            old_owner = keys.digest(limits.DEFAULT_ACTOR)
-            for entry in self._inventory.entries(store, old_owner, self.record.subject):
-                self.kept.add(f"{store.ref.name}/entries/{entry.id}")
-        elif head := self._session(store):
-            self.kept.add(f"{store.ref.name}/sessions/{head.session_id}")
+    def remove_transferred(self, incarnation: str) -> None:
+        for store, found in self._transferred(incarnation):
+            if isinstance(found, MemoryEntry):
+                self._remove_entry(store, found)
+            elif found.is_live(self.time) and self._was_there(found):
+                self._remove_session(store, found)
+
+    def name_transferred(self, incarnation: str) -> None:
+        for store, found in self._transferred(incarnation):
+            if isinstance(found, MemoryEntry):
+                self.kept.add(f"{store.ref.name}/entries/{found.id}")
+            elif found.is_live(self.ctx().now()):
+                self.kept.add(f"{store.ref.name}/sessions/{found.session_id}")
 
     def is_erasing(self) -> bool:
         store, actor = self._store(), self.record.actor
@@ -111,6 +113,17 @@ class Replay:
         head = heads.read(self.ctx(), keys.head_id(store.uid, self.record.subject or ""))
         return head if head.is_live(self.ctx().now()) and self._was_there(head) else None
 
+    def _transferred(self, incarnation: str) -> list[tuple[Store, Head | MemoryEntry]]:
+        if (store := self._store()) is None:
+            return []
+        subject, old_owner = self.record.subject or "", keys.digest(limits.DEFAULT_ACTOR)
+        found: Iterable[Head | MemoryEntry] = (
+            self._inventory.entries(store, old_owner, subject)
+            if self.record.action == "entry.transfer"
+            else [heads.read(self.ctx(), keys.head_id(store.uid, subject))]
+        )
+        return [(store, each) for each in found if each.incarnation == incarnation]
+
     def _store(self) -> Store | None:
         if self.record.store:
             with suppress(NotFoundError):
@@ -122,11 +135,7 @@ class Replay:
         return (found.import_time or found.create_time) <= self.time and not self._is_spared(found)
 
     def _is_spared(self, found: Head | MemoryEntry) -> bool:
-        if isinstance(found, Head) and found.incarnation in self.escaped:
-            return True
-        name = found.session_id if isinstance(found, Head) else found.id
-        transferred = self.spared.get(keys.digest(name), keys.EPOCH)
-        return (found.import_time or found.create_time) <= min(transferred, self.time)
+        return found.incarnation in self.spared
 
     def _is_untouched(self, found: Head | MemoryEntry) -> bool:
         active = found.activity_time if isinstance(found, Head) else found.update_time
