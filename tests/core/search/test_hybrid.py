@@ -74,6 +74,26 @@ def test_a_text_that_resembles_all_the_others_gains_less_by_its_meaning():
     assert index.search("tea", limit=1, meaning=meaning).hits[0][0] == "apart"
 
 
+def crowded(cosine):
+    """One text has this cosine with the meaning, at 0.1 a deviation. Another holds "problems"."""
+    index, axes = HybridIndex(), np.eye(3, dtype=np.float32)
+    texts = dict.fromkeys(map(str, range(1000)), "tea") | {"word": "problems", "meant": "glasses"}
+    index.update(texts, ())
+    index.set_vectors(dict.fromkeys(texts, pack_vector(axes[0])) | {"meant": pack_vector(axes[1])})
+    meaning = Meaning(np.array([0, cosine, (1 - cosine**2) ** 0.5], np.float32), 0.0, 0.1)
+    return lambda query: [key for key, _ in index.search(query, limit=5, meaning=meaning).hits]
+
+
+def test_a_query_that_shares_a_word_need_not_beat_the_chance_of_every_text():
+    assert crowded(0.3)("problems") == ["word", "meant"]
+    assert crowded(0.3)("eyesight") == []
+
+
+def test_meaning_counts_for_more_when_no_text_holds_the_querys_other_words():
+    assert crowded(0.6)("problems") == ["word", "meant"]
+    assert crowded(0.6)("eyesight problems") == ["meant", "word"]
+
+
 def test_keywords_rank_alone_without_vectors_to_compare():
     index = HybridIndex()
     index.update(FACTS, ())

@@ -1,7 +1,7 @@
 """Texts by key, ranked by their keywords and their vectors together.
 
-Each kind of score is scaled so that its best is about 1, and the two are added. That recalls more
-than fusing their ranks.
+Each kind of score is scaled by its best, and the two are added. That recalls more than fusing their
+ranks.
 """
 
 from collections import defaultdict
@@ -22,9 +22,13 @@ _CANDIDATES = 200  # Of each kind.
 # The share of unrelated queries that would find a text by meaning, if cosines were normal and
 # independent. Texts resemble each other, so it is fewer.
 _FALSE_ALARMS = 0.03
+# A query that shares a word with some text finds something anyway, so this many deviations do.
+_RELATED_SPREADS = 2.5
 # The best cosine counts in full only if it is this many deviations above what is expected.
 _SURE_SPREADS = 3.0
-_BEST_VECTOR_SCORE = 0.99  # Just under the best keyword score.
+# Beside a best keyword score of 1, if the texts hold every word of the query. It rises to twice
+# that as they hold fewer: "problems" alone says little about "eyesight problems".
+_BEST_VECTOR_SCORE, _LEAST_SHARE_HELD = 0.6, 0.5
 # Both kinds of score favour short texts, but "Yes, tea!" tells little. So a text that is shorter
 # than most, and than this many terms, counts less.
 _FULL_WEIGHT_TERMS, _LEAST_WEIGHT = 40, 0.75
@@ -138,6 +142,9 @@ class HybridIndex:
         vectors = self._by_length[len(meaning.vector)]
         spread = max(meaning.spread, 0.01)  # Packing alone moves a cosine a little.
         floor = NormalDist(meaning.chance, spread).inv_cdf(1 - _FALSE_ALARMS / len(vectors.rows))
+        if hits:
+            floor = min(floor, meaning.chance + _RELATED_SPREADS * spread)
+        weight = _BEST_VECTOR_SCORE / max(self.keywords.share_held(query), _LEAST_SHARE_HELD)
         nearness = vectors.nearest(
             meaning.vector,
             chance=meaning.chance,
@@ -149,9 +156,9 @@ class HybridIndex:
         scale = max([*nearness.values(), _SURE_SPREADS * spread])
         for key in scores:
             if key not in vectors.rows:  # Its keywords stand in, lest a new text rank last.
-                scores[key] *= 2
+                scores[key] *= 1 + weight
         for key, excess in nearness.items():
-            scores[key] = scores.get(key, 0.0) + _BEST_VECTOR_SCORE * excess / scale
+            scores[key] = scores.get(key, 0.0) + weight * excess / scale
         return scores, "hybrid", unit
 
     def _can_compare(self, meaning: Meaning | None) -> bool:

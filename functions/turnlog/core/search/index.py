@@ -98,6 +98,11 @@ class TextIndex:
             each.is_identifier and self._tantivy.holds(each.main) for each in query_terms(query)
         )
 
+    def share_held(self, query: str) -> float:
+        """Of the query's terms, by which some text would be found."""
+        terms = query_terms(query)
+        return sum(map(self._tantivy.finds, terms)) / max(len(terms), 1)
+
     def _best(
         self, query: Query, limit: int, kept: Collection[str], settle_ties: bool
     ) -> list[tuple[str, float]]:

@@ -109,6 +109,9 @@ class TantivyIndex:
         in_paths = map(in_path, terms)
         return bool(self._frequencies("main", terms) or self._frequencies("loose", in_paths))
 
+    def finds(self, wanted: Wanted) -> bool:
+        return self._clause(wanted) is not None
+
     def _clause(self, wanted: Wanted) -> Query | None:
         main = self._frequencies("main", wanted.main)
         loose = self._frequencies("loose", [*map(in_path, wanted.main), *wanted.loose])
