@@ -30,6 +30,7 @@ _SCHEMA = (
 _LOOSE_SHARE = 0.6  # Of the score of a main term in a text of the mean length.
 _WRITER_HEAP_BYTES = 15_000_000  # The least that tantivy accepts.
 _SEGMENTS_PER_MERGE = 8  # tantivy's merge policy, which Python can neither set nor call.
+_CHARS_AHEAD = 50_000
 _MAX_RECENT_DOCUMENTS = 64
 _MAX_RECENT_TERMS = 4_000
 _MAX_LENGTH_DRIFT = 0.05
@@ -80,7 +81,7 @@ class TantivyIndex:
             self._delete(writer, {*removed, *self._recent})
             kept = [entry for entry in self._recent.items() if entry[0] not in removed]
             self._recent = {}
-            for number, terms in chain(kept, added):
+            for number, terms in chain(kept, _made_ahead(added)):
                 self._add(writer, number, terms)
                 if len(self._recent) <= _MAX_RECENT_DOCUMENTS:  # More would not be kept.
                     self._recent[number] = terms
@@ -215,6 +216,20 @@ class TantivyIndex:
                 writer.commit()
         with self._writer() as writer:
             self._delete(writer, fillers)
+
+
+def _made_ahead(documents: Iterable[tuple[int, Terms]]) -> Iterator[tuple[int, Terms]]:
+    """Adding one drops the interpreter's lock for an instant, which restarts others' wait for it.
+
+    If each short one were made just before it is added, that wait would never run out.
+    """
+    batch, chars = [], 0
+    for document in documents:
+        batch.append(document)
+        if (chars := chars + len(document[1][0])) >= _CHARS_AHEAD:
+            yield from batch
+            batch, chars = [], 0
+    yield from batch
 
 
 def _size_bytes(terms: int, chars: int) -> int:
