@@ -19,6 +19,7 @@ from google.adk.sessions import DatabaseSessionService, InMemorySessionService
 from google.adk.sessions.schemas import v0
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from langchain_core.load import dumpd
+from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
@@ -29,6 +30,7 @@ from tests.adapters.adk.agents import ANN, root_agent, words
 from tests.adapters.langgraph import graphs
 from tests.adapters.langgraph.graphs import thread
 from tests.support.chat_files import claude_entry, write_lines
+from tests.transcript.support import CARD, MARK, Stored
 from turnlog.adapters.adk import TurnlogSessionService
 from turnlog.adapters.claude import TurnlogSessionStore
 from turnlog.adapters.langgraph import TurnlogSaver
@@ -204,6 +206,23 @@ def test_a_thread_of_json_checkpoints_resumes(run, client, file):
     graph = graphs.chat(TurnlogSaver("chats", client=client))
     graphs.say(graph, "b")
     assert graphs.texts(graph) == ["a", "re a", "b", "re b"]
+
+
+def test_a_thread_of_json_checkpoints_is_read_and_redacted(run, client, file):
+    with closing(sqlite3.connect(file, check_same_thread=False)) as database:
+        old = graphs.chat(SqliteSaver(database, serde=JsonSerializer()))
+        for text in (f"東京 {CARD}", "Ann"):
+            old.invoke({"messages": [HumanMessage(text)]}, thread())
+    run("import", "chats", file)
+    stored = Stored(client, "chats")
+    assert stored.redact_text(CARD).remains == []
+    stored.redact_item(stored.item_with("re Ann"))
+
+    graphs.say(graph := graphs.chat(TurnlogSaver("chats", client=client)), "b")
+    expected = [f"東京 {MARK}", f"re 東京 {MARK}", "Ann", MARK, "b", "re b"]
+    seen = client.transcript(*stored.where, view="CURRENT")
+    assert graphs.texts(graph) == [each.text for each in seen] == expected
+    assert not stored.holds(CARD)
 
 
 def test_a_pickled_thread_is_left_out_unopened(run, client, file, monkeypatch):

@@ -1,6 +1,7 @@
 """LangGraph's values: trees whose leaves are MessagePack, and whose equal parts are shared."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -85,18 +86,27 @@ def _unwrapped(code: int, data: memoryview) -> Any:
     return value[2] if is_object else value
 
 
+def _fields(value: dict[str, Any]) -> Any:
+    """Early versions of LangGraph wrote JSON, with LangChain's spelling of an object."""
+    return value.get("kwargs", value) if "lc" in value else value
+
+
 _decode = msgspec.msgpack.Decoder(ext_hook=_unwrapped).decode
-_decode_list = msgspec.msgpack.Decoder(list[Raw] | msgspec.msgpack.Ext).decode
+_DECODE_LIST: dict[str, Callable[[bytes], list[Raw] | msgspec.msgpack.Ext]] = {
+    "msgpack": msgspec.msgpack.Decoder(list[Raw] | msgspec.msgpack.Ext).decode,
+    "json": msgspec.json.Decoder(list[Raw]).decode,
+}
 
 
 def value_of(node: Node) -> Any:
     """Objects come as their fields. The caller checks `size` first."""
     if isinstance(node, Leaf):
-        if node.type == "msgpack":
-            with suppress(ValueError, TypeError, RecursionError):
+        with suppress(ValueError, TypeError, RecursionError):
+            if node.type == "msgpack":
                 return _decode(node.data)
-        if node.type in ("bytes", "bytearray") and b"\0" not in node.data:
-            with suppress(UnicodeError):
+            if node.type == "json":
+                return json.loads(node.data, object_hook=_fields)
+            if node.type in ("bytes", "bytearray") and b"\0" not in node.data:
                 return node.data.decode()
         return None if node.type == "null" else f"({len(node.data)} bytes of {node.type})"
     values = [value_of(part) for part in parts(node)]
@@ -141,11 +151,11 @@ class Leaves:
                 return self.as_list(node.children[0])
             return node if node.kind == LIST else None
         try:
-            found = _decode_list(node.data) if node.type == "msgpack" else None
-        except ValueError:
+            found = _DECODE_LIST[node.type](node.data)
+        except (KeyError, ValueError):
             return None
         if isinstance(found, list):
-            return branch(LIST, tuple(self.leaf("msgpack", bytes(each)) for each in found))
-        if found is not None and found.code == SNAPSHOT_EXTENSION:
+            return branch(LIST, tuple(self.leaf(node.type, bytes(each)) for each in found))
+        if found.code == SNAPSHOT_EXTENSION:
             return self.as_list(Leaf("msgpack", bytes(found.data)))
         return None

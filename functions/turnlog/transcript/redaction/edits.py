@@ -66,6 +66,8 @@ class Edit(ABC):
         if kind is list:
             return [self.free(each) for each in value]
         if kind is dict:
+            if self.keep and "lc" in value:
+                return self._constructed(value)
             if self.keep and format_of(value):
                 return self.message(value)
             return {self.key(key): self.free(each) for key, each in value.items()}
@@ -86,6 +88,10 @@ class Edit(ABC):
             with suppress(ValueError, TypeError, RecursionError):
                 value = msgpack.decode(data)
                 return data if (edited := self.free(value)) == value else msgpack.encode(edited)
+        if kind == "json":
+            with suppress(ValueError, RecursionError):
+                value = exact.loads(data)
+                return data if (edited := self.free(value)) == value else exact.encode(edited)
         self.met_encrypted = True  # or pickled, or otherwise beyond reading
         self.spare(data)
         return data
@@ -122,6 +128,13 @@ class Edit(ABC):
             case [module, name, arguments] if name in _CLASSES_OF_TEXT or module == "pathlib":
                 return [module, name, self.free(arguments)]
         return self.spare(parts)
+
+    def _constructed(self, value: Object) -> Object:
+        """An object in JSON, of which only the fields can change."""
+        rest = {key: self.spare(each) for key, each in value.items() if key != "kwargs"}
+        if "kwargs" not in value:
+            return rest
+        return value | {"kwargs": self._object(["", "", value["kwargs"]])[2]}
 
     def _bytes(self, data: bytes) -> bytes:
         try:
