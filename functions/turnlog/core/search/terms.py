@@ -55,7 +55,7 @@ _is_folded_word = re.compile(
 _PIECE_CHARS = 4096
 _CACHED_CHUNKS = 2**16
 _CACHED_GUESSES = 256
-_PUNCTUATION = '.,!?:;"()*[]{}'
+_PUNCTUATION = '.,!?:;"()*[]{}/'
 _ENGLISH_STOP_WORDS = languages.stop_words("english")
 
 # A word weighs 1, and so does a pair of characters or of joined words.
@@ -197,7 +197,8 @@ def _main_terms(chunk: str) -> list[str]:
 def _loose_terms(names: Collection[str], trusted: bool, chunk: str) -> set[str]:
     if _is_folded_word(chunk):
         return loose_stems(chunk, names, trusted=trusted)
-    if not _has_spaced_letters(chunk):
+    is_code = chunk.isascii() and chunk.isalnum() and not chunk.isalpha()
+    if is_code or not _has_spaced_letters(chunk):
         return set()
     tokens = [token for _, _, token, _ in _TOKENS.findall(fold(chunk)) if token]
     words = {_shorten(word) for token in tokens for word in _split_at_joiners(token)[::2]}
