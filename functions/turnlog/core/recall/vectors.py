@@ -85,7 +85,7 @@ def _make_next(service: Service, store: Store, key: str, embedder: Embedder) -> 
             turns = _still_standing(ctx, key, corpus)
         made = make(embedder, turns, _BATCH_SECONDS)
         with ctx.exclusive(key):
-            if corpus and service.memories.get(key) is corpus:
+            if service.memories.get(key) is corpus and corpus:
                 keep(corpus, made)
                 service.memories.put(key, corpus, corpus.size_bytes)
                 goes_on = bool(_lacking(corpus, _NEWEST_TURNS, 1))

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Collection, Mapping, Set
 from heapq import nsmallest
-from itertools import count
+from itertools import count, islice, repeat
 
 from tantivy import Query
 
@@ -61,11 +61,8 @@ class TextIndex:
         fresh = {key: text for key, text in added.items() if key not in gone}
         stale = {self._release(key) for key in gone.union(fresh) if key in self._numbers}
         if fresh or stale:
-            terms, path_of = Analyzer().terms, (paths or {}).get
-            documents = (
-                (self._assign(key), terms(text, path_of(key, ""))) for key, text in fresh.items()
-            )
-            self._tantivy.write(documents, stale)
+            terms = map(Analyzer().terms, fresh.values(), map((paths or {}).get, fresh, repeat("")))
+            self._tantivy.write(zip(self._assign(fresh), terms, strict=True), stale)
 
     def search(
         self,
@@ -131,11 +128,12 @@ class TextIndex:
                 ranked.append((level, key))
         return ranked
 
-    def _assign(self, key: str) -> int:
-        number = self._numbers[key] = next(self._unused_numbers)
-        self._key_of[number] = key
-        self._key_bytes += sys.getsizeof(key)
-        return number
+    def _assign(self, keys: Collection[str]) -> list[int]:
+        numbers = [*islice(self._unused_numbers, len(keys))]
+        self._numbers.update(zip(keys, numbers, strict=True))
+        self._key_of.update(zip(numbers, keys, strict=True))
+        self._key_bytes += sum(map(sys.getsizeof, keys))
+        return numbers
 
     def _release(self, key: str) -> int:
         number = self._numbers.pop(key)
