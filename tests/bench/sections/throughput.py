@@ -26,11 +26,11 @@ _OLDEST_FIRST = "order_by=create_time%20asc"
 
 
 async def reads(run):
-    section, database = Section(), run.scratch / "api-server.sqlite3"
-    with hosted(run, embedded(run)) as host, _adk_api_server(run, database) as port:
+    section, folder = Section(), run.scratch / "api-server"
+    with hosted(run, embedded(run)) as host, _adk_api_server(folder) as port:
         for count, target in [(30, 10), (300, 30)]:
             turns = take_items(run.conversations.turns(), count)
-            peer = peers.adk_sqlite(database)
+            peer = peers.on_sqlite(folder)["ADK"]
             await peer.start(turns)
             await turnlog(host, "ADK").start(turns)
             stored = next(iter(host.client.list_sessions(STORE, order_by="create_time"))).server_id
@@ -127,8 +127,9 @@ def _texts(reply):
 
 
 @contextmanager
-def _adk_api_server(run, database):
-    port, agents = free_port(), run.scratch / "agents"
+def _adk_api_server(folder):
+    """Serves the file that `peers.on_sqlite` writes for ADK in this folder."""
+    port, agents, database = free_port(), folder / "agents", folder / "adk.sqlite3"
     (agents / APP).mkdir(parents=True)
     command = [Path(sys.executable).with_name("adk"), "api_server", "--host", HOST, "--port", port]
     command += ["--no-reload", "--log_level", "error"]
