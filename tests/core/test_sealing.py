@@ -30,17 +30,18 @@ def background(sqlite_server):
 
 
 @pytest.fixture
-def client(sqlite_server):
+def client(sqlite_server, background):
     with connect(sqlite_server) as client:
         client.create_store("chats")
         client.create_session(*AT, actor_id="ann")
+        client.append(*AT, ["first"])
         yield client
 
 
 def stored(server):
     server.forget()
     with connect(server) as reader:
-        return reader.history(*AT).values
+        return reader.history(*AT).values[1:]
 
 
 def test_each_append_is_one_write_and_the_seals_come_between(sqlite_server, client, background):
@@ -57,10 +58,23 @@ def test_each_append_is_one_write_and_the_seals_come_between(sqlite_server, clie
     assert stored(sqlite_server) == items
 
 
+def test_a_process_that_did_not_have_the_last_append_seals_nothing_ahead(
+    sqlite_server, client, background
+):
+    items = [text(n, 800) for n in range(4)]
+    for item in items:
+        sqlite_server.forget()
+        client.append(*AT, [item])
+        with sqlite_server.table.metered() as between:
+            background()
+        assert between.calls == []
+    assert stored(sqlite_server) == items
+
+
 @pytest.mark.parametrize("sealed_first", [True, False])
 @pytest.mark.parametrize("removal", ["pop", "clear", "redact", "delete"])
 def test_a_removal_leaves_no_copy(sqlite_server, client, background, removal, sealed_first):
-    secret = text(0, 700)
+    secret = text(0, 800)
     [item] = client.append(*AT, [secret]).items
     if sealed_first:
         background()
@@ -76,21 +90,21 @@ def test_a_removal_leaves_no_copy(sqlite_server, client, background, removal, se
 
 
 def test_a_copy_counts_only_for_its_own_head(sqlite_server, client, background):
-    client.append(*AT, [text(0, 700)])
+    client.append(*AT, [text(0, 800)])
     background()
     client.pop(*AT)
     for seed in (1, 2):
-        client.append(*AT, [text(seed, 700)])
-    assert stored(sqlite_server) == [text(1, 700), text(2, 700)]
+        client.append(*AT, [text(seed, 800)])
+    assert stored(sqlite_server) == [text(1, 800), text(2, 800)]
 
 
 def test_a_failed_seal_is_made_again_by_the_append(sqlite_server, client, background):
     def fail(*_):
         raise TableError("It is down.")
 
-    client.append(*AT, [text(0, 700)])
+    client.append(*AT, [text(0, 800)])
     sqlite_server.table.before = fail
     background()
     sqlite_server.table.before = None
-    client.append(*AT, [text(1, 700)])
-    assert stored(sqlite_server) == [text(0, 700), text(1, 700)]
+    client.append(*AT, [text(1, 800)])
+    assert stored(sqlite_server) == [text(0, 800), text(1, 800)]

@@ -15,8 +15,16 @@ _PAUSE_SECONDS = 0.002  # the reply gets the interpreter first, and so does a bu
 
 
 def seal_soon(service: Service, head: Head) -> None:
-    """Nothing depends on it: an append that finds the tail unsealed seals it itself."""
-    if service.background and writer.is_nearly_full(head.log):
+    """Nothing depends on it: an append that finds the tail unsealed seals it itself.
+
+    Only this process would know of the copy, so it makes one only if it had the last append too.
+    """
+    if not service.background:
+        return
+    key = "appended", head.incarnation
+    previous = service.blocks.get(key)
+    service.blocks.put(key, head.version, 0)
+    if previous == head.version - 1 and writer.is_nearly_full(head.log):
         with suppress(RuntimeError):  # the process is closing
             service.background.submit(partial(_seal, service, head.id, head.tag))
 
