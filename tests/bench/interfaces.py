@@ -124,7 +124,7 @@ class Cli(Interface):
         ]
 
     def fork(self, session, copy):
-        self._run("session", "fork", self.store, session, "--id", copy)
+        self._run("session", "fork", self.store, session, "--id", copy, "--exact")
 
     def delete(self, session):
         self._run("session", "delete", self.store, session, "--yes")

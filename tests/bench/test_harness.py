@@ -1,4 +1,4 @@
-"""The benchmark's own instruments. It is run by `make bench`, not by these."""
+"""The benchmark's own instruments. Its long sections are run only by `make bench`."""
 
 import json
 import subprocess
@@ -10,6 +10,13 @@ from tests.bench.meter import metering
 from tests.support.engines import ROOT, dynalite
 
 pytestmark = pytest.mark.slow
+
+_BENCH = ROOT / ".tools/peers/bin/python", "-m", "tests.bench"
+_SHORT_SECTIONS = (
+    "sqlite postgres conversations growth",
+    "reads requests cold-start",
+    "transcripts operations imports",
+)
 
 
 def test_the_meter_follows_dynamodbs_rules():
@@ -35,11 +42,22 @@ def test_the_meter_follows_dynamodbs_rules():
         assert used("write_units", "stored_bytes") == [1, 1, 0]
 
 
+@pytest.mark.parametrize("names", _SHORT_SECTIONS)
+def test_a_short_section_gives_figures(tmp_path, names):
+    results, names = tmp_path / "results.json", names.split()
+    quick = ["--results", results, "--quick", "--items", "30", "--only", *names]
+    subprocess.run([*_BENCH, *quick], cwd=ROOT, check=True)
+    measured = json.loads(results.read_text())
+    assert [
+        name for name in names if measured[name]["comparisons"] + measured[name]["tables"]
+    ] == names
+
+
 def test_a_section_runs_and_its_figures_reach_the_page(tmp_path):
     results, page = tmp_path / "results.json", tmp_path / "docs/benchmarks.md"
     page.parent.mkdir()
     (tmp_path / "README.md").touch()
-    command = [ROOT / ".tools/peers/bin/python", "-m", "tests.bench", "--results", results]
+    command = [*_BENCH, "--results", results]
     subprocess.run([*command, "--quick", "--only", "turn", "--items", "30"], cwd=ROOT, check=True)
     measured = json.loads(results.read_text())["turn"]["data"]["30 items"]
     assert measured["failures"] == {}
