@@ -162,6 +162,20 @@ def test_a_cursor_leads_to_what_follows_a_tail(client):
     assert ([item.data for item in new.items], new.restarted) == (["d"], False)
 
 
+def test_a_fork_that_is_deleted_and_made_again_has_a_history_of_its_own(client, other):
+    fork = "chats", "fork"
+    other.append(*AT, ["shared"])
+    other.fork_session(*AT, "fork")
+    other.append(*fork, ["deleted"])
+    assert client.history(*fork).values == ["shared", "deleted"]
+    cursor = client.read_tail(*fork, 1).cursor
+    other.delete_session(*fork)
+    other.fork_session(*AT, "fork")
+    other.append(*fork, ["new"])
+    assert client.history(*fork).values == ["shared", "new"]
+    assert client.read_after(*fork, cursor).restarted
+
+
 def test_a_stale_revision_names_both_numbers(client):
     revision = client.get_session(*AT).revision
     client.append(*AT, [1], expected_revision=revision)

@@ -149,8 +149,7 @@ class _Making:
                     raise PausedError(copying.progress) from None
                 raise
 
-        history = source.incarnation, source.log.id, str(source.log.truncations), up_to or ""
-        head.log = replace(head.log, id=keys.digest(*history)[:8])
+        plan.copies(source.incarnation, source.log.id, str(source.log.truncations), up_to or "")
         if ctx.caller.actor_id is not None:
             plan.copied_bytes = size_of(reader, cut[0] if cut else None)
         plan.steps = [copy_items, check_source]

@@ -62,13 +62,20 @@ class Plan:
         self.steps: list[Callable[[], object]] = []
         self.progress = Progress()
         self.copied_bytes = 0
+        self._source: tuple[str, ...] = ()
+
+    def copies(self, *source: str) -> None:
+        """Plans that name an equal source copy the same items."""
+        self._source = source
+        self.head.log = self._log_in(self.head.incarnation)
 
     def resume(self, old: Head) -> None:
-        """Take over a paused head's rows. Plans copy the same items if their logs have one ID."""
+        """Take over the rows of a paused head that was copying the same items."""
         head = self.head
-        if old.progress and (old.log.id, old.actor_id) == (head.log.id, head.actor_id):
-            head.log = replace(head.log, incarnation=old.incarnation)
-            head.create_time, self.progress = old.create_time, old.progress
+        if old.progress and old.actor_id == head.actor_id:
+            log = self._log_in(old.incarnation)
+            if log.id == old.log.id:
+                head.log, head.create_time, self.progress = log, old.create_time, old.progress
 
     def value(self, data: bytes) -> HeadValue:
         def write_later() -> Blob:
@@ -77,6 +84,10 @@ class Plan:
             return Blob(name, len(data))
 
         return head_values.make(data, write_later)
+
+    def _log_in(self, incarnation: str) -> Log:
+        """A cursor knows a history by its log's ID, so a later copy must get another."""
+        return Log(incarnation, keys.digest(incarnation, *self._source)[:8])
 
 
 def create(
