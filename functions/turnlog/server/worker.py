@@ -27,7 +27,6 @@ from turnlog.server.pacing import Pacing
 # A thread that wants the interpreter waits this long for a busy one, after each call that it makes.
 _SWITCH_SECONDS = 0.0003
 _M_MMAP_THRESHOLD, _MAPPED_BYTES = -3, 160 * 1024
-_M_TRIM_THRESHOLD, _SPARE_HEAP_BYTES = -1, 2 * 1024 * 1024
 # What only some Lambda functions need is imported late. Here that would hold up every request.
 _LATE_IMPORTS = "pyrate_limiter", "turnlog.core.memory.entry_index", "turnlog.core.recall.searching"
 
@@ -38,8 +37,6 @@ def app() -> FastAPI:
     if platform.libc_ver()[0] == "glibc":
         # Or it raises this to 32 MiB, and each thread's heap keeps the large buffers that it frees.
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _MAPPED_BYTES)
-        # Or the heap would shrink after each page of history, and grow again for the next.
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, _SPARE_HEAP_BYTES)
     for name in _LATE_IMPORTS:
         import_module(name)
     service, metrics, threads = _service(), Metrics(), ThreadPoolExecutor(THREADS)
