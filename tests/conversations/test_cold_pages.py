@@ -67,11 +67,12 @@ def test_a_page_costs_the_same_in_a_long_session(sqlite_server, client, cold, ki
         return [*found, cost(newest_first=True), cost(start_item_id=middle)]
 
     (calls, size), (long_calls, long_size) = (
-        (sum(len(each.calls) for each in found), sum(each.read_bytes for each in found))
+        (max(len(each.calls) for each in found), max(each.read_bytes for each in found))
         for found in (costs(400), costs(2000))
     )
-    assert long_calls <= calls + 5
-    assert long_size <= size * 2  # as the blocks happen to lie
+    # Of the dearest page. Random IDs move the ends of blocks, so a page may reach into one more.
+    assert long_calls <= calls + 3
+    assert long_size <= size * 2.3  # reading all of it takes 2.7 times as much, or more
 
 
 def test_a_rewind_reaches_the_start_of_an_invocation_that_was_resumed(client, cold):
