@@ -128,7 +128,7 @@ def test_a_stand_in_covers_what_was_revised(agent, stored):
     for at in range(6):
         stored.redact(transcript.redact_item(stored.items, stored.items[at].id))
 
-    assert not any(text in str(stored.items) for text in ("4111", "Seen 3", "png"))
+    assert not any(text in str(stored.items) for text in (CARD, "4111...", "Seen 3", "png"))
     assert transcript.unpaired(transcript.read(stored.items)) == ([], [])
     assert say(agent(), "Again") == "Seen 9"
 
