@@ -11,6 +11,7 @@ from langchain_core.messages import (
     AIMessage,
     HumanMessage,
     RemoveMessage,
+    ToolMessage,
     convert_to_messages,
     convert_to_openai_messages,
 )
@@ -252,6 +253,22 @@ def test_a_fork_at_any_item_goes_on(saver, client, stored):
         check_chat(desk.requests[-1])
     answer = stored.item_with("完了")
     assert transcript.fork_point(items, answer) == answer
+
+
+def test_a_resumed_task_that_has_written_its_results_is_no_longer_a_pause(saver, stored):
+    desk = Desk(saver)
+    desk.say(PAY)
+    paused, state = stored.items, desk.graph.get_state(CONFIG)
+    # On a busy machine these do not share an item with the step's checkpoint.
+    results = [ToolMessage("ja", tool_call_id=f"c{n}") for n in range(2)]
+    saver.put_writes(state.config, [("messages", results)], state.tasks[0].id)
+    written = stored.items
+    desk.graph.update_state(state.config, {"messages": results}, as_node="tools")
+
+    assert transcript.fork_point(written, written[-1].id) == paused[-1].id
+    assert transcript.fork_point(stored.items, written[-1].id) == stored.items[-1].id
+    assert stored.client.pop_step(*stored.where).item_count == len(paused)
+    assert desk.graph.get_state(CONFIG).interrupts
 
 
 def test_no_pop_leaves_a_call_unanswered(saver, stored):

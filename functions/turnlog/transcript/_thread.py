@@ -38,6 +38,7 @@ from turnlog.transcript.formats.nodes import (
 )
 
 _INTERNAL = "__", "branch:", "start:", "join:"
+_INTERRUPT = "__interrupt__"
 _SAVED = "__previous__"  # all that an `@entrypoint` keeps from one run for the next
 _FIELDS = 32  # keys and values, more than a checkpoint has
 _EMPTY = branch(LIST, ())
@@ -84,13 +85,17 @@ class Thread:
 
     @property
     def is_paused(self) -> bool:
-        writes = self._written(self.head) if self._to_end else ()
-        return any(write.channel == "__interrupt__" for _, write in writes)
+        """An interrupt's write stays when its task is resumed, so it counts until that is done."""
+        writes = [write for _, write in self._written(self.head)] if self._to_end else []
+        done = {write.task[1] for write in writes if write.channel != _INTERRUPT}
+        return any(write.task[1] not in done for write in writes)
 
     @property
     def first_write(self) -> int | None:
-        """Where tasks began to write after the newest checkpoint."""
-        return min((position for position, _ in self._written(self.head)), default=None)
+        """Where tasks began to write after the newest checkpoint, and after its last pause."""
+        writes = self._written(self.head)
+        paused = max((at for at, write in writes if write.channel == _INTERRUPT), default=-1)
+        return min((at for at, _ in writes if at > paused), default=None)
 
     @property
     def unfinished_from(self) -> int | None:
@@ -219,7 +224,7 @@ class Thread:
     def _add_write(self, position: int, write: Write) -> None:
         writes = self._writes.setdefault(write.checkpoint_id, {})
         key = write.task, write.number
-        if write.channel == "__interrupt__":
+        if write.channel == _INTERRUPT:
             if key not in writes or writes[key][1].value is not write.value:
                 self._interrupts.setdefault(position, []).append(write)
             writes[key] = position, write
