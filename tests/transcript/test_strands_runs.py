@@ -1,5 +1,7 @@
 """Real sessions of Strands', read and changed, which then go on."""
 
+import json
+
 import pytest
 from strands.agent.conversation_manager import SlidingWindowConversationManager
 from strands.models.anthropic import AnthropicModel
@@ -128,7 +130,9 @@ def test_a_stand_in_covers_what_was_revised(agent, stored):
     for at in range(6):
         stored.redact(transcript.redact_item(stored.items, stored.items[at].id))
 
-    assert not any(text in str(stored.items) for text in (CARD, "4111...", "Seen 3", "png"))
+    # A random ID may hold any digits.
+    left = str([json.loads(item.data) | {"tracking_id": ""} for item in stored.items])
+    assert not any(text in left for text in ("4111", "Seen 3", "png"))
     assert transcript.unpaired(transcript.read(stored.items)) == ([], [])
     assert say(agent(), "Again") == "Seen 9"
 
