@@ -9,6 +9,7 @@ from turnlog.transcript._values import Object, string
 from turnlog.transcript.formats import blocks, format_of, google, pydantic_ai, responses, strands
 from turnlog.transcript.redaction import exact, shape
 from turnlog.transcript.redaction.edits import MARK, Edit, hint_of
+from turnlog.transcript.redaction.spans import Span
 
 # Their blocks have no `type`, by which the other formats tell shape from words.
 OWN_RULES: dict[Format | None, ModuleType] = {"pydantic_ai": pydantic_ai, "strands": strands}
@@ -56,7 +57,7 @@ class Blanking(Edit):
         elif type(value) in (exact.Number, int) and len(str(value)) >= _LONG_NUMBER:
             self._said.add(str(value))
 
-    def spans(self, text: str) -> list[tuple[int, int, str]]:
+    def spans(self, text: str) -> list[Span]:
         return [(0, len(text), MARK)] if self.text(text) != text else []
 
     def text(self, text: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 from zlib import crc32
@@ -13,6 +13,7 @@ from turnlog.transcript._values import Object
 from turnlog.transcript.formats import format_of
 from turnlog.transcript.formats.nodes import SNAPSHOT_EXTENSION
 from turnlog.transcript.redaction import exact, shape, spellings
+from turnlog.transcript.redaction.spans import Span, with_spans
 
 MARK = "[redacted]"
 
@@ -33,7 +34,7 @@ class Edit(ABC):
         self.changed_keys: set[str] = set()  # their hints
 
     @abstractmethod
-    def spans(self, text: str) -> list[tuple[int, int, str]]:
+    def spans(self, text: str) -> list[Span]:
         """What to put in place of which stretches of a plain text."""
 
     @abstractmethod
@@ -157,12 +158,12 @@ class Replacing(Edit):
         self._pattern_of_runs = spellings.base64_runs(self._size)
         self._mere_words: set[str] = set()  # runs that were decoded in vain
 
-    def spans(self, text: str) -> list[tuple[int, int, str]]:
+    def spans(self, text: str) -> list[Span]:
         found = self._spellings.spans(text)
         for run in self._runs(text):
             if (new := self._in_run(run[0])) != run[0]:
                 found.append((*run.span(), new))
-        apart: list[tuple[int, int, str]] = []
+        apart: list[Span] = []
         for start, end, new in sorted(found, key=lambda span: (span[0], -span[1])):
             if apart and start < apart[-1][1]:
                 start, end, new = apart[-1][0], max(end, apart[-1][1]), apart.pop()[2]
@@ -177,7 +178,7 @@ class Replacing(Edit):
             self.left_some |= self._spellings.are_in(value)
             self._spare_runs(value.decode("latin-1"))
         elif value is not None and type(value) is not bool:
-            self.left_some |= bool(self._spellings.pattern.search(str(value)))
+            self.left_some |= bool(self._spellings.spans(str(value)))
             self._spare_runs(str(value))
         return value
 
@@ -244,12 +245,3 @@ class Replacing(Edit):
 def hint_of(key: Any) -> str:
     """Picks a key out of a few, with too few bits to give it away."""
     return f"{crc32(spellings.utf8(str(key))) % 1024:x}"
-
-
-def with_spans(text: str, spans: Iterable[tuple[int, int, str]]) -> str:
-    """They are in order. Of two that overlap, the first one's replacement stands for both."""
-    kept, at = [], 0
-    for start, end, new in spans:
-        kept += [text[at:start], new if start >= at else ""]
-        at = max(at, end)
-    return "".join([*kept, text[at:]]) if kept else text

@@ -10,6 +10,9 @@ from html.entities import codepoint2name
 from unicodedata import normalize
 from urllib.parse import quote, quote_plus
 
+from turnlog.transcript.redaction import mail
+from turnlog.transcript.redaction.spans import Span
+
 _LETTER = "[A-Za-z0-9+/_-]"
 _LINE_END = r"\r?\n|(?:\\r)?\\n"  # also as a quoted string shows it
 _ESCAPE = r"\\{1,8}"  # each level of quoting doubles it
@@ -32,15 +35,22 @@ class Spellings:
         forms = sorted({old, normalize("NFC", old), normalize("NFD", old)})
         if len(re.sub("[A-Za-z0-9]", "", old)) > _MOST_ESCAPES:
             forms = []
-        self.pattern = re.compile("|".join(dict.fromkeys([*exact, *map(_escaped, forms)])))
+        self._pattern = re.compile("|".join(dict.fromkeys([*exact, *map(_escaped, forms)])))
 
-    def spans(self, text: str) -> list[tuple[int, int, str]]:
-        found = self.pattern.finditer(text)
-        return [(*each.span(), self._new.get(each[0], self._otherwise)) for each in found]
+    def spans(self, text: str) -> list[Span]:
+        """In no order, and they may overlap."""
+        find = self._in_one_piece
+        if "=" not in text:  # Most texts, which are then read only once.
+            return find(text)
+        return [*find(text), *mail.across_lines(text, find), *mail.in_headers(text, find)]
 
     def are_in(self, data: bytes) -> bool:
         is_wide = any(each in data for each in self._wide)
-        return is_wide or bool(self.pattern.search(data.decode("latin-1")))
+        return is_wide or bool(self.spans(data.decode("latin-1")))
+
+    def _in_one_piece(self, text: str) -> list[Span]:
+        found = self._pattern.finditer(text)
+        return [(*each.span(), self._new.get(each[0], self._otherwise)) for each in found]
 
 
 def utf8(text: str) -> bytes:
@@ -102,6 +112,8 @@ def _escapes(character: str) -> str:
         "".join(f"(?:{_ESCAPE}x|%(?:25)?|=){byte:02x}" for byte in data),
         "".join(f"{_ESCAPE}{byte:03o}" for byte in data),
     ]
+    if not character.isascii() and (western := character.encode("cp1252", errors="ignore")):
+        coded.append(f"[=%]{western.hex()}")  # as in older emails and addresses
     short = {"\n": "n", "\r": "r", "\t": "t", '"': '"', "'": "'", "/": "/"}.get(character)
     found = [f"(?i:{'|'.join(coded)})", f"&(?:amp;)?(?:{'|'.join(entities)});"]
     found += [_ESCAPE + short] if short else [r"\+"] if character == " " else []

@@ -11,14 +11,15 @@ from turnlog.transcript._model import Message
 from turnlog.transcript._values import Object
 from turnlog.transcript.formats import chat, databricks, langgraph, nodes
 from turnlog.transcript.formats.nodes import Branch, Leaf, Node
-from turnlog.transcript.redaction.edits import Edit, with_spans
+from turnlog.transcript.redaction.edits import Edit
+from turnlog.transcript.redaction.spans import Span, with_spans
 
 # Words that LangGraph, or a message that was stored in parts, relies on.
 _WORDS = {"source", "step", "parents", "input", "loop", "update", "fork", "run_id", "state"}
 _WORDS |= {"counters_since_delta_snapshot", "tool_call", "tool_call_with_context", "__type"}
 _WORDS |= {"role", "content", "type", "id", "name", "args", "tool_calls", "tool_call_id", "text"}
 
-_Spans = list[tuple[int, int, str]]
+_Spans = list[Span]
 
 
 class ThreadEdit:
