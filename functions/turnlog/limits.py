@@ -8,6 +8,7 @@ MIB = 1024 * KIB
 LAMBDA_BODY_BYTES = 4 * MIB
 SERVE_BODY_BYTES = 64 * MIB
 HEAD_BYTES = 128 * KIB  # a request's line and headers, under `serve`
+URL_BYTES = 64 * KIB - 1  # the most that httptools parses
 PAGE_BYTES = 4_400_000  # fits Lambda's 6 MB once it is base64
 ITEM_BYTES = 32 * MIB
 BATCH_BYTES = 64 * MIB

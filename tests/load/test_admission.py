@@ -201,6 +201,14 @@ def test_headers_past_their_limit_are_refused(server):
         assert b"headers may take 131072 bytes" in peer.recv(1000)
 
 
+@pytest.mark.parametrize(("excess", "reply"), [(0, b"200 OK"), (1, b"URL may take 65535 bytes")])
+def test_a_url_past_its_limit_is_refused_with_the_reason(server, excess, reply):
+    with connected(server) as peer:
+        url = b"/health?a=".ljust(limits.URL_BYTES + excess, b"x")
+        peer.sendall(b"GET " + url + b" HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert reply in peer.recv(1000)
+
+
 async def test_a_request_does_not_wait_for_the_whole_of_anothers_burst():
     started = []
 

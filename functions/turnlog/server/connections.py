@@ -39,6 +39,11 @@ class Connection(HttpToolsProtocol):
         self._head_bytes = 0
         super().on_body(body)
 
+    def send_400_response(self, msg: str) -> None:
+        if len(getattr(self, "url", b"")) > limits.URL_BYTES:  # unset until a request begins
+            msg = f"A request's URL may take {limits.URL_BYTES} bytes."
+        super().send_400_response(msg)
+
     def pause_writing(self) -> None:
         super().pause_writing()
         self._unread = self.loop.call_later(limits.STALL_SECONDS, self.transport.abort)
