@@ -41,6 +41,8 @@ _NEVER_ENGLISH = _ANY_OTHER - stop_words("english") - _FALSE_FRIENDS
 
 def is_clearly_english(words: Collection[str]) -> bool:
     """Of words in lower case. The margin allows for a quotation in another language."""
+    if _NEVER_ENGLISH.isdisjoint(words):  # Most texts, and this makes no set.
+        return not _ONLY_ENGLISH.isdisjoint(words)
     return len(_ONLY_ENGLISH.intersection(words)) > 2 * len(_NEVER_ENGLISH.intersection(words))
 
 

@@ -84,11 +84,11 @@ _stemmers = _Stemmers()
 def guess_languages(words: Collection[str]) -> Guess | None:
     """None for a text that is clearly English. The words are in lower case."""
     is_long = len(words) >= _WORDS_THAT_HOLD_A_CLUE
-    words = _TELLING_WORDS.intersection(words)
-    if not words:
+    if _TELLING_WORDS.isdisjoint(words):
         return _NO_LANGUAGE if is_long else _ANY_LANGUAGE
     if languages.is_clearly_english(words):
         return None
+    words = _TELLING_WORDS.intersection(words)
     clues = languages.clues(words)
     most = max(clues.values(), default=0)
     likely = frozenset(name for name, count in clues.items() if 2 * count > most)
