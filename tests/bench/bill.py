@@ -97,6 +97,11 @@ def bottleneck_table(bills):
             "more stores",
         ),
         (
+            "The activity index of one actor, such as `default`: 1,000 write units a second",
+            1000 / (turn.index_write_units / 2),
+            "more actors",
+        ),
+        (
             "The rows of one token and one store, which each instance reads every "
             f"{CACHE_SECONDS:g} s: 3,000 read units a second",
             3000 * CACHE_SECONDS / turn.lambda_seconds,

@@ -14,7 +14,7 @@ from turnlog.table.contract import Row
 from turnlog.table.sqlite import SqliteTable
 
 _SESSIONS = 100
-_APP_BYTES = 133_000
+_APP_BYTES, _LARGE_APP = 133_000, "`app:` state of 133 KB"
 
 
 def ceilings(sweeper_calls_a_second):
@@ -25,10 +25,42 @@ def ceilings(sweeper_calls_a_second):
         Server(table) as server,
     ):
         store = SessionStore.create(server.http)
-        job_units, actor_units, sweeper_calls = _short_sessions(server, store)
-        warm, cold = _app_state(server, store)
-        changed = _app_changes(server, store)
-    short, app = "Sessions of one turn that expire", "`app:` state of 133 KB"
+        short = {
+            "that expire": _short_sessions(server, store, ttl_seconds=3600),
+            "that stay": _short_sessions(server, store),
+        }
+        session = store.session("stateful")
+        bare, _ = _state_loads(server, session)
+        changes = {"Small `app:` state": _app_changes(server, session)}
+        session.append(state_delta={"app:rules": noise(_APP_BYTES)})
+        warm, cold = _state_loads(server, session)
+        changes[_LARGE_APP] = _app_changes(server, session)
+    return [
+        *(
+            row
+            for kind, counts in short.items()
+            for row in _of_short_sessions(kind, *counts, sweeper_calls_a_second)
+        ),
+        (
+            "Loads with state, whether the store has no `app:` state or 133 KB that is cached: "
+            "3,000 read units a second on its head",
+            3000 / max(bare, warm),
+            "more stores",
+        ),
+        (f"{_LARGE_APP}, if no instance ever has it cached", 3000 / cold, "less of it"),
+        *(
+            (
+                f"{state}, changed each turn: 1,000 write units a second on its partition",
+                1000 / units,
+                "changing it less",
+            )
+            for state, units in changes.items()
+        ),
+    ]
+
+
+def _of_short_sessions(kind, job_units, actor_units, sweeper_calls, sweeper_calls_a_second):
+    short = f"Sessions of one turn {kind}"
     return [
         (
             f"{short}: the job queue's {SHARDS} partitions of 1,000 write units a second",
@@ -41,20 +73,9 @@ def ceilings(sweeper_calls_a_second):
             "more actors",
         ),
         (
-            f"{short}: one sweeper; beyond it, dead rows wait",
+            f"{short}: one sweeper; beyond it, its jobs wait",
             sweeper_calls_a_second / sweeper_calls,
             "more sweepers",
-        ),
-        (
-            f"{app}, loaded each turn: 3,000 read units a second on its head",
-            3000 / warm,
-            "more stores",
-        ),
-        (f"{app}, if no instance ever has it cached", 3000 / cold, "less of it"),
-        (
-            f"{app}, changed each turn: 1,000 write units a second on its partition",
-            1000 / changed,
-            "less of it",
         ),
     ]
 
@@ -75,23 +96,22 @@ def _write_units(server):
     server.table.after = None
 
 
-def _short_sessions(server, store):
+def _short_sessions(server, store, **expiry):
     """For each: write units in the job queue and its actor's directory; the sweeper's calls."""
     with _write_units(server) as units:
         for number in range(_SESSIONS):
-            store.session(f"s{number}", ttl_seconds=3600).append("Hello.", "Hello to you.")
+            store.session(f"s{number}", **expiry).append("Hello.", "Hello to you.")
         with server.table.metered() as usage:
             server.settle()
             server.clock.advance(3600)
             server.settle()
-    assert not store.ids()
+    assert bool(store.ids()) != bool(expiry)
     queued, listed = (sum(units[p] for p in units if p.startswith(kind)) for kind in ("j#", "a#"))
     return queued / _SESSIONS, listed / _SESSIONS, len(usage.calls) / _SESSIONS
 
 
-def _app_state(server, store):
+def _state_loads(server, session):
     """Read units on its busiest partition for one load, with a warm cache and with none."""
-    (session := store.session()).append(state_delta={"app:rules": noise(_APP_BYTES)})
     units = []
     for prepare in (session.state, server.forget):
         prepare()
@@ -108,9 +128,8 @@ def _app_state(server, store):
     return units
 
 
-def _app_changes(server, store):
+def _app_changes(server, session):
     """Write units on its busiest partition for a change of one small key, which rewrites it all."""
-    session = store.session("changes")
     with _write_units(server) as units:
         session.append(state_delta={"app:count": 0})  # so that the old rows' sizes are known
         units.clear()
