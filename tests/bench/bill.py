@@ -81,6 +81,7 @@ def bottleneck_table(bills):
     """Traffic is on one store with one token, and no instance has the session cached."""
     turn = Turn.of(bills[SCATTERED])
     table_writes = turn.write_units - turn.index_write_units
+    each_index = turn.index_write_units / 2  # one is by store, and one by actor
     ceilings = [
         (
             "The template's `RateLimit`, 1,000 requests a second",
@@ -93,12 +94,12 @@ def bottleneck_table(bills):
         ("The table, 40,000 read units a second", 40_000 / turn.read_units, "a quota"),
         (
             f"One store's activity index: {SHARDS} partitions of 1,000 write units a second",
-            SHARDS * 1000 / (turn.index_write_units / 2),  # half go to the index by actor
+            SHARDS * 1000 / each_index,
             "more stores",
         ),
         (
             "The activity index of one actor, such as `default`: 1,000 write units a second",
-            1000 / (turn.index_write_units / 2),
+            1000 / each_index,
             "more actors",
         ),
         (

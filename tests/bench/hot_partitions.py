@@ -105,7 +105,7 @@ def _short_sessions(server, store, **expiry):
             server.settle()
             server.clock.advance(3600)
             server.settle()
-    assert bool(store.ids()) != bool(expiry)
+    assert len(store.ids()) == (0 if expiry else _SESSIONS)
     queued, listed = (sum(units[p] for p in units if p.startswith(kind)) for kind in ("j#", "a#"))
     return queued / _SESSIONS, listed / _SESSIONS, len(usage.calls) / _SESSIONS
 

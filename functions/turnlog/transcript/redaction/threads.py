@@ -19,8 +19,6 @@ _WORDS = {"source", "step", "parents", "input", "loop", "update", "fork", "run_i
 _WORDS |= {"counters_since_delta_snapshot", "tool_call", "tool_call_with_context", "__type"}
 _WORDS |= {"role", "content", "type", "id", "name", "args", "tool_calls", "tool_call_id", "text"}
 
-_Spans = list[Span]
-
 
 class ThreadEdit:
     """Give it all the thread's items with `add`, and then each again to `edited`.
@@ -33,7 +31,7 @@ class ThreadEdit:
         self._leaves = nodes.Leaves()
         self._reader = langgraph.Reader(self._leaves)
         self._fixed: set[Node] = set()
-        self._pieces: dict[Node, _Spans] = {}
+        self._pieces: dict[Node, list[Span]] = {}
         self._left: set[Node] = set()  # the first pieces of texts that hold what has to stay
         self._keep = _WORDS | chat.ROLES.keys()
         for message in messages:
@@ -107,7 +105,7 @@ class ThreadEdit:
         return msgpack.encode(with_spans(str(nodes.value_of(leaf)), sorted(set(spans))))
 
 
-def _by_piece(spans: _Spans, pieces: list[str]) -> Iterator[_Spans]:
+def _by_piece(spans: list[Span], pieces: list[str]) -> Iterator[list[Span]]:
     """A replacement goes into the piece in which its match begins."""
     waiting = spans[::-1]
     for piece, end in zip(pieces, accumulate(map(len, pieces)), strict=True):
