@@ -2,9 +2,12 @@
 
 import json
 import random
-from email import message_from_string, policy
-from email.header import Header
+import re
+from base64 import b64encode
+from email import message_from_bytes, message_from_string, policy
+from email.header import Header, decode_header
 from email.message import EmailMessage
+from urllib.parse import unquote
 
 import pytest
 
@@ -19,9 +22,31 @@ CARRIERS = {
 }
 
 
-def without(secret, content):
+NAMES_BY_CHARSET = [
+    ("iso-8859-1", "Jürgen Müller", "grüßt"),
+    ("windows-1252", "Ann O’Neil", "grüßt"),
+    ("iso-8859-2", "Łukasz Żak", "cześć"),
+    ("windows-1251", "Иван Петров", "привет"),
+    ("koi8-r", "Иван Петров", "привет"),
+    ("iso-8859-7", "Νίκος", "γεια"),
+    ("shift_jis", "山田 表示", "様へ"),
+    ("euc-jp", "山田 太郎", "様へ"),
+    ("iso-2022-jp", "山田 太郎", "様へ"),
+    ("iso-2022-jp", "Ann 山田", "様へ"),
+    ("iso-2022-jp", "ヤマダ Ann", "様へ"),
+    ("gbk", "王小明", "你好"),
+    ("big5", "許功蓋", "你好"),
+    ("euc-kr", "김민수", "안녕"),
+]
+
+
+def redaction_of(secret, content, replacement=MARK):
     items = items_of({"role": "tool", "tool_call_id": "c", "content": content})
-    redaction = transcript.redact_text(items, secret)
+    return items, transcript.redact_text(items, secret, replacement)
+
+
+def without(secret, content, replacement=MARK):
+    items, redaction = redaction_of(secret, content, replacement)
     assert not redaction.remaining
     return redacted(items, redaction)[0]["content"]
 
@@ -30,10 +55,14 @@ def parsed(mail):
     return message_from_string(mail, policy=policy.default)
 
 
-def body_of(text, charset="utf-8", line_end="\r\n"):
+def body_of(text, charset="utf-8", line_end="\r\n", cte="quoted-printable"):
     mail = EmailMessage()
-    mail.set_content(text, charset=charset, cte="quoted-printable")
-    return mail.as_string(policy=policy.default.clone(linesep=line_end))
+    mail.set_content(text, charset=charset, cte=cte)
+    return mail.as_bytes(policy=policy.default.clone(linesep=line_end)).decode("latin-1")
+
+
+def word_of(text, charset):
+    return f"=?{charset}?b?{b64encode(text.encode(charset)).decode()}?="
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
@@ -46,10 +75,69 @@ def test_a_text_is_found_wherever_a_line_breaks(secret, carrier, line_end):
     assert parsed(after).get_content().splitlines() == text.replace(secret, MARK).splitlines()
 
 
-@pytest.mark.parametrize("charset", ["iso-8859-1", "windows-1252"])
-def test_a_text_is_found_in_a_western_character_set(charset):
-    after = without("Jürgen Müller", body_of("x" * 70 + "Jürgen Müller grüßt\n", charset))
-    assert parsed(after).get_content().strip() == "x" * 70 + f"{MARK} grüßt"
+@pytest.mark.parametrize("carrier", CARRIERS)
+@pytest.mark.parametrize("cte", ["quoted-printable", "8bit"])
+@pytest.mark.parametrize(("charset", "secret", "other"), NAMES_BY_CHARSET)
+def test_a_text_is_found_in_a_body_in_any_character_set(charset, secret, other, cte, carrier):
+    pack, unpack = CARRIERS[carrier]
+    lines = [f"{'x' * before}{other}{secret}{other} {secret}" for before in range(40, 76)]
+    after = unpack(without(secret, pack(body_of("\n".join(lines), charset, cte=cte))))
+    body = message_from_bytes(after.encode("latin-1"), policy=policy.default).get_content()
+    assert body.splitlines() == [line.replace(secret, MARK) for line in lines]
+
+
+@pytest.mark.parametrize(("charset", "secret", "other"), NAMES_BY_CHARSET)
+def test_a_base64_body_in_any_character_set_is_redacted_or_reported(charset, secret, other):
+    mail = body_of(other + secret, charset, cte="base64")
+    if charset == "iso-2022-jp":  # which is all ASCII, so it can be edited
+        assert parsed(without(secret, mail)).get_content().strip() == other + MARK
+    else:
+        assert redaction_of(secret, mail)[1].remaining == ["0"]
+
+
+@pytest.mark.parametrize("replacement", [MARK, "[gelöscht 🔒]"])
+@pytest.mark.parametrize(("charset", "secret", "other"), NAMES_BY_CHARSET)
+def test_a_text_is_found_in_a_header_in_any_character_set(charset, secret, other, replacement):
+    words = word_of(other + secret[:2], charset), word_of(secret[2:] + other, charset)
+    after = without(secret, "Subject: {}\n {}\n\n".format(*words), replacement)
+    assert parsed(after)["Subject"] == other + replacement + other
+
+
+@pytest.mark.parametrize("label", ["iso-8859-1", "utf-8", "unknown-8bit", "punycode"])
+def test_a_text_is_found_in_a_header_with_the_wrong_label(label):
+    after = without("Ann O’Neil", f"Subject: =?{label}?q?=E4_Ann_O=92Neil_=80?=")
+    assert decode_header(after)[1] == (f"ä {MARK} €".encode("cp1252"), label)
+
+
+def test_a_text_is_found_across_words_in_different_character_sets():
+    words = word_of("ä Jür", "iso-8859-1"), word_of("gen 山田 ö", "utf-8")
+    after = without("Jürgen 山田", "Subject: {}\n {}\n\n".format(*words))
+    assert parsed(after)["Subject"] == f"ä {MARK} ö"
+
+
+@pytest.mark.parametrize("carrier", CARRIERS)
+@pytest.mark.parametrize(
+    "secret", ["Jürgen Lee", "Ann Müller", "Ann Ö. Lee", "4111 1111 1111 1111"]
+)
+def test_a_text_is_found_where_a_header_is_folded_or_partly_encoded(secret, carrier):
+    pack, unpack = CARRIERS[carrier]
+    for before in range(40, 66):
+        mail = EmailMessage()
+        mail["Subject"] = f"{'x' * before} {secret} and more"
+        after = parsed(unpack(without(secret, pack(mail.as_string()))))
+        assert after["Subject"].split() == ["x" * before, MARK, "and", "more"]
+
+
+@pytest.mark.parametrize("carrier", CARRIERS)
+@pytest.mark.parametrize("secret", SECRETS)
+def test_a_text_is_found_in_an_attachments_long_name(secret, carrier):
+    pack, unpack = CARRIERS[carrier]
+    for before in range(30, 66):
+        mail, name = EmailMessage(), f"{'x' * before}{secret}{'y' * 70}.txt"
+        mail.set_content("", filename=name)
+        after = unpack(without(secret, pack(mail.as_string())))
+        parts = re.findall(r"filename\*\d\*=(?:[\w-]+'')?([^;\n]*)", after)
+        assert unquote("".join(parts)) == name.replace(secret, MARK)
 
 
 @pytest.mark.parametrize("carrier", CARRIERS)
@@ -75,6 +163,11 @@ def test_a_text_is_found_across_the_encoded_words_of_a_header(secret, carrier):
 )
 def test_other_text_stays_as_it_is(content):
     assert without("Ann Lee", content) == content
+
+
+@pytest.mark.parametrize(("secret", "content"), [("山田", "ID ;3ED"), ("é", "%E3%8E%AB")])
+def test_bytes_that_match_by_chance_stay(secret, content):
+    assert without(secret, content) == content
 
 
 def test_a_broken_text_in_an_id_is_reported():

@@ -13,7 +13,7 @@ from turnlog.transcript._values import Object
 from turnlog.transcript.formats import format_of
 from turnlog.transcript.formats.nodes import SNAPSHOT_EXTENSION
 from turnlog.transcript.redaction import exact, shape, spellings
-from turnlog.transcript.redaction.spans import Span, with_spans
+from turnlog.transcript.redaction.spans import Span, apart, with_spans
 
 MARK = "[redacted]"
 
@@ -155,7 +155,7 @@ class Replacing(Edit):
         super().__init__()
         self._old, self._size = old, len(spellings.utf8(old))
         self._spellings = spellings.Spellings(old, new)
-        self._pattern_of_runs = spellings.base64_runs(self._size)
+        self._pattern_of_runs = spellings.base64_runs(self._spellings.least_bytes)
         self._mere_words: set[str] = set()  # runs that were decoded in vain
 
     def spans(self, text: str) -> list[Span]:
@@ -163,12 +163,7 @@ class Replacing(Edit):
         for run in self._runs(text):
             if (new := self._in_run(run[0])) != run[0]:
                 found.append((*run.span(), new))
-        apart: list[Span] = []
-        for start, end, new in sorted(found, key=lambda span: (span[0], -span[1])):
-            if apart and start < apart[-1][1]:
-                start, end, new = apart[-1][0], max(end, apart[-1][1]), apart.pop()[2]
-            apart.append((start, end, new))
-        return apart
+        return apart(found)
 
     def is_secret(self, number: str) -> bool:
         return self._old in number

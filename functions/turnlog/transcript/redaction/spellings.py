@@ -10,12 +10,14 @@ from html.entities import codepoint2name
 from unicodedata import normalize
 from urllib.parse import quote, quote_plus
 
-from turnlog.transcript.redaction import mail
-from turnlog.transcript.redaction.spans import Span
+from turnlog.transcript.redaction import charsets, mail
+from turnlog.transcript.redaction.spans import Span, apart
 
 _LETTER = "[A-Za-z0-9+/_-]"
 _LINE_END = r"\r?\n|(?:\\r)?\\n"  # also as a quoted string shows it
-_ESCAPE = r"\\{1,8}"  # each level of quoting doubles it
+_ESCAPE = r"\\{1,8}+"  # each level of quoting doubles it
+_ESCAPES_START = "\\%=&+"
+_SHIFT = re.compile(rf"(\x1b|(?i:[=%]|{_ESCAPE}(?:x|u00))1[Bb]){re.escape(charsets.TO_PAIRS)}")
 _HEX_BYTES = 6  # a shorter text may be in any hash by chance
 _MOST_ESCAPES = 1000  # past which a pattern for any mix of them takes seconds to compile
 
@@ -33,16 +35,21 @@ class Spellings:
             self._new |= zip(_shown(self._wide), _shown(_utf16(new)), strict=True)
         exact = map(re.escape, sorted(self._new, key=len, reverse=True))
         forms = sorted({old, normalize("NFC", old), normalize("NFD", old)})
-        if len(re.sub("[A-Za-z0-9]", "", old)) > _MOST_ESCAPES:
-            forms = []
-        self._pattern = re.compile("|".join(dict.fromkeys([*exact, *map(_escaped, forms)])))
+        older, shifting = charsets.stateless_forms(old), charsets.shifting_form(old)
+        self.least_bytes = min(map(len, [utf8(old), *older]))
+        patterns = [*exact, *_in_any_mix(forms), *map(re.escape, older), *_in_any_mix(older)]
+        starts = "".join({form[:1] for form in (*self._new, *older)})
+        # Most places are then passed over with one test, not one for each spelling.
+        can_start = f"(?=[{re.escape(starts + _ESCAPES_START)}])"
+        self._pattern = re.compile(f"{can_start}(?:{'|'.join(dict.fromkeys(patterns))})")
+        self._shifting = shifting and re.compile(
+            "|".join([re.escape(shifting), *_in_any_mix([shifting])])
+        )
+        self._starts_in_pairs, self._ends_in_pairs = not old[0].isascii(), not old[-1].isascii()
 
     def spans(self, text: str) -> list[Span]:
         """In no order, and they may overlap."""
-        find = self._in_one_piece
-        if "=" not in text:  # Most texts, which are then read only once.
-            return find(text)
-        return [*find(text), *mail.across_lines(text, find), *mail.in_headers(text, find)]
+        return [*self._in_one_piece(text), *mail.spans(text, self._in_one_piece)]
 
     def are_in(self, data: bytes) -> bool:
         is_wide = any(each in data for each in self._wide)
@@ -50,7 +57,13 @@ class Spellings:
 
     def _in_one_piece(self, text: str) -> list[Span]:
         found = self._pattern.finditer(text)
-        return [(*each.span(), self._new.get(each[0], self._otherwise)) for each in found]
+        spans = [(*each.span(), self._new.get(each[0], self._otherwise)) for each in found]
+        if self._shifting and (shift := _SHIFT.search(text)):
+            before = shift[1] + charsets.TO_ASCII if self._starts_in_pairs else ""
+            new = before + self._otherwise + (shift[0] if self._ends_in_pairs else "")
+            spans += ((*each.span(), new) for each in self._shifting.finditer(text, shift.end()))
+            return apart(spans)
+        return spans
 
 
 def utf8(text: str) -> bytes:
@@ -87,6 +100,12 @@ def _usual(text: str) -> list[str]:
     ]
 
 
+def _in_any_mix(forms: list[str]) -> list[str]:
+    return [
+        _escaped(form) for form in forms if len(re.sub("[A-Za-z0-9]", "", form)) <= _MOST_ESCAPES
+    ]
+
+
 def _escaped(text: str) -> str:
     """A pattern in which each character but ASCII's letters and digits has any of its escapes."""
     runs = re.findall(r"([A-Za-z0-9]+)|(\\*+)(.?)", text, re.DOTALL)
@@ -98,7 +117,8 @@ def _escaped(text: str) -> str:
 
 
 def _backslashes(count: int) -> str:
-    return rf"(?:\\{{{count},{8 * count}}}|(?i:%5c){{{count}}})" if count else ""
+    quoted = "|".join(rf"\\{{{count * times}}}" for times in (8, 4, 2, 1))
+    return f"(?:{quoted}|(?i:%5c){{{count}}})" if count else ""
 
 
 def _escapes(character: str) -> str:
@@ -112,8 +132,8 @@ def _escapes(character: str) -> str:
         "".join(f"(?:{_ESCAPE}x|%(?:25)?|=){byte:02x}" for byte in data),
         "".join(f"{_ESCAPE}{byte:03o}" for byte in data),
     ]
-    if not character.isascii() and (western := character.encode("cp1252", errors="ignore")):
-        coded.append(f"[=%]{western.hex()}")  # as in older emails and addresses
+    if 0x80 <= code <= 0xFF:
+        coded.append(f"[=%]{code:x}")  # as in older emails and addresses
     short = {"\n": "n", "\r": "r", "\t": "t", '"': '"', "'": "'", "/": "/"}.get(character)
     found = [f"(?i:{'|'.join(coded)})", f"&(?:amp;)?(?:{'|'.join(entities)});"]
     found += [_ESCAPE + short] if short else [r"\+"] if character == " " else []

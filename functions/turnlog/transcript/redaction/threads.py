@@ -1,8 +1,7 @@
 """Edits of a LangGraph thread. Only leaves change, so every node keeps its number."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import msgpack
@@ -12,7 +11,7 @@ from turnlog.transcript._values import Object
 from turnlog.transcript.formats import chat, databricks, langgraph, nodes
 from turnlog.transcript.formats.nodes import Branch, Leaf, Node
 from turnlog.transcript.redaction.edits import Edit
-from turnlog.transcript.redaction.spans import Span, with_spans
+from turnlog.transcript.redaction.spans import Span, by_piece, with_spans
 
 # Words that LangGraph, or a message that was stored in parts, relies on.
 _WORDS = {"source", "step", "parents", "input", "loop", "update", "fork", "run_id", "state"}
@@ -82,7 +81,7 @@ class ThreadEdit:
         spans = self._edit.spans("".join(strings))
         if self._edit.left_some:
             self._left.add(pieces[0])
-        for piece, own in zip(pieces, _by_piece(spans, strings), strict=True):
+        for piece, own in zip(pieces, by_piece(spans, strings), strict=True):
             self._pieces.setdefault(piece, []).extend(own)
 
     def _node(self, node: list[Any]) -> list[Any]:
@@ -103,16 +102,3 @@ class ThreadEdit:
             return leaf.data
         # Texts that share a piece may overlap in it.
         return msgpack.encode(with_spans(str(nodes.value_of(leaf)), sorted(set(spans))))
-
-
-def _by_piece(spans: list[Span], pieces: list[str]) -> Iterator[list[Span]]:
-    """A replacement goes into the piece in which its match begins."""
-    waiting = spans[::-1]
-    for piece, end in zip(pieces, accumulate(map(len, pieces)), strict=True):
-        start, own = end - len(piece), []
-        while waiting and waiting[-1][0] < end:
-            since, until, new = waiting.pop()
-            own.append((since - start, min(until, end) - start, new))
-            if until > end:
-                waiting.append((end, until, ""))
-        yield own
