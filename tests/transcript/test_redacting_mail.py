@@ -23,6 +23,7 @@ CARRIERS = {
 
 
 NAMES_BY_CHARSET = [
+    ("utf-8", "Jürgen Müller", "grüßt"),
     ("iso-8859-1", "Jürgen Müller", "grüßt"),
     ("windows-1252", "Ann O’Neil", "grüßt"),
     ("iso-8859-2", "Łukasz Żak", "cześć"),
@@ -89,18 +90,19 @@ def test_a_text_is_found_in_a_body_in_any_character_set(charset, secret, other, 
 @pytest.mark.parametrize(("charset", "secret", "other"), NAMES_BY_CHARSET)
 def test_a_base64_body_in_any_character_set_is_redacted_or_reported(charset, secret, other):
     mail = body_of(other + secret, charset, cte="base64")
-    if charset == "iso-2022-jp":  # which is all ASCII, so it can be edited
+    if charset in ("utf-8", "iso-2022-jp"):
         assert parsed(without(secret, mail)).get_content().strip() == other + MARK
     else:
         assert redaction_of(secret, mail)[1].remaining == ["0"]
 
 
-@pytest.mark.parametrize("replacement", [MARK, "[gelöscht 🔒]"])
+@pytest.mark.parametrize("replacement", [MARK, "[gelöscht]"])
 @pytest.mark.parametrize(("charset", "secret", "other"), NAMES_BY_CHARSET)
 def test_a_text_is_found_in_a_header_in_any_character_set(charset, secret, other, replacement):
     words = word_of(other + secret[:2], charset), word_of(secret[2:] + other, charset)
-    after = without(secret, "Subject: {}\n {}\n\n".format(*words), replacement)
-    assert parsed(after)["Subject"] == other + replacement + other
+    for header in ("\n ".join(words), word_of(other + secret + other, charset)):
+        after = parsed(without(secret, f"Subject: {header}\n\n", replacement))
+        assert after["Subject"] == other + json.dumps(replacement)[1:-1] + other
 
 
 @pytest.mark.parametrize("label", ["iso-8859-1", "utf-8", "unknown-8bit", "punycode"])
@@ -165,8 +167,44 @@ def test_other_text_stays_as_it_is(content):
     assert without("Ann Lee", content) == content
 
 
-@pytest.mark.parametrize(("secret", "content"), [("山田", "ID ;3ED"), ("é", "%E3%8E%AB")])
-def test_bytes_that_match_by_chance_stay(secret, content):
+@pytest.mark.parametrize(
+    ("secret", "before", "spelt", "after"),
+    [
+        ("Ann Lee", "filename*=UTF-8''", "%41%6E%6E%20%4C%65%65", "%2E"),
+        ("Ann Lee", "Subject: ask ", "Ann\r\n    Lee", "\r\n"),
+        ("Ann Lee", "Content-Type: text/plain; format=flowed\n\nask ", "Ann \nLee", " now"),
+        ("Ann Öz", "Subject: =?windows-1252?q?", "Ann_=C3=96z", "?="),
+        ("Ann Peña", "Subject: =?windows-1250?q?", "Ann_Pe=F1a", "?="),
+        ("Łukasz O’Neil", "Hi ", "&#321;ukasz O=92Neil", "."),
+        ("Zoe\u0308 O’Neil", "Hi ", "Zo=EB O=92Neil", "."),
+        ("E\u0301mile", "Hi ", "Émile".encode().decode("latin-1"), "."),
+        ("CORP\\ann", "Hi ", "CORP\\\\\\ann", "."),
+        ("山田太郎", "filename*=iso-2022-jp''%1B%24B", "%3B3EDB%40O%3A", "%1B%28B.pdf"),
+        ("山田 太郎", "\x1b$B", ";3ED\x1b(J \x1b$BB@O:", "\x1b(J"),
+    ],
+)
+def test_what_other_programs_write_is_found(secret, before, spelt, after):
+    left = without(secret, before + spelt + after, "X").removeprefix(before).removesuffix(after)
+    assert unquote(left) in ("X", "\x1b(BX\x1b$B", "\x1b(JX\x1b$B")
+
+
+def test_ascii_that_looks_like_japanese_stays():
+    text = "高橋様\nOrder 1f0c-9b66-4e21 shipped\n"
+    after = without("高橋", body_of(text, "iso-2022-jp", "\n", "7bit"))
+    assert parsed(after).get_content() == text.replace("高橋", MARK)
+
+
+@pytest.mark.parametrize(
+    ("secret", "content"),
+    [
+        ("山田", "ID ;3ED"),
+        ("é", "%E3%8E%AB"),
+        ("¥100", r"C:\1000\a"),
+        ("€100", "zip=88100&q=%E3%81%A4100"),
+        ("12 34", "n\n 12\n 34\n 56"),
+    ],
+)
+def test_what_matches_by_chance_stays(secret, content):
     assert without(secret, content) == content
 
 

@@ -105,8 +105,8 @@ class Redaction:
 def redact_text(items: Iterable[Item], text: str, replacement: str = MARK) -> Redaction:
     """Replaces the text wherever a whole session's items hold it, plain, escaped or packed.
 
-    Case and spacing must match. A number that holds the text becomes 0, and signed thinking that
-    holds it becomes a text block.
+    Case and spacing must match, but for an email's folded lines. A number that holds the text
+    becomes 0, and signed thinking that holds it becomes a text block.
     """
     if not text.strip():
         raise InvalidError("Give the text to redact.")

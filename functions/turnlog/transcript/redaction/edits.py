@@ -2,8 +2,10 @@
 
 import re
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 from zlib import crc32
 
@@ -159,9 +161,12 @@ class Replacing(Edit):
         self._mere_words: set[str] = set()  # runs that were decoded in vain
 
     def spans(self, text: str) -> list[Span]:
-        found = self._spellings.spans(text)
+        spelt = apart(self._spellings.spans(text))
+        found = spelt.copy()
         for run in self._runs(text):
-            if (new := self._in_run(run[0])) != run[0]:
+            passed = bisect_right(spelt, run.start(), key=itemgetter(0))
+            is_replaced = passed and run.end() <= spelt[passed - 1][1]  # as in an email's header
+            if not is_replaced and (new := self._in_run(run[0])) != run[0]:
                 found.append((*run.span(), new))
         return apart(found)
 

@@ -15,19 +15,21 @@ from turnlog.transcript.redaction.spans import Span, by_piece, with_spans
 Find = Callable[[str], list[Span]]
 
 # Line ends, spaces and quotes may also be as a quoted string shows them.
-_LINE_ENDS = r"\r\n", r"\n", r"\\\\{0,7}+(?:r\\{1,8}+)?n"
-_LINE_END = f"(?:{'|'.join(_LINE_ENDS)})"
-_SPACES = r"(?:\s|\\{1,8}[rnt])*+"
+_LINE_END = r"(?:\r?\n|(?:\\{1,8}+r)?\\{1,8}+n)"
+_INDENT = r"(?:[ \t]|\\{1,8}+t)"
+_SPACES = r"(?:\s|\\{1,8}+[rnt])*+"
 _QUOTE = r'(?:\\{0,8}+")?'
 _SOFT_BREAK = re.compile(f"(={_LINE_END})")
+# A long name is written as filename*0="..."; filename*1="...".
 _NEXT_PART = re.compile(rf"({_QUOTE};{_SPACES}\w{{1,40}}\*\d{{1,3}}\*?={_QUOTE})")
 
 _ENCODED = r"\?[BbQq]\?[!->@-~]*+\?="
 _WORD = re.compile(rf"=\?(?P<label>[\w*-]{{1,40}}){_ENCODED}", re.ASCII)
 _WORDS = rf"{_WORD.pattern}(?:{_SPACES}=\?(?P=label){_ENCODED})*+(?P<gap>{_SPACES}(?==\?))?"
-# Python 3.11 also leaves the space at the end of the line.
-_FOLDS = [rf"{end}(?:[ \t]|\\{{1,8}}t)(?=\S)" for end in (*_LINE_ENDS, f" {_LINE_END}")]
-_WORDS_OR_FOLD = re.compile("|".join([_WORDS, *_FOLDS]), re.ASCII)
+# A header's next line is indented. In a flowed body, the line before it ends with a space.
+_FOLD = rf"(?:(?: {{1,2}}|=20){_LINE_END}{_INDENT}*+|{_LINE_END}{_INDENT}++)(?=\S)"
+_WORDS_OR_FOLD = re.compile(f"{_WORDS}|{_FOLD}", re.ASCII)
+_SIGNS_OF_MAIL = "=?", "Subject:", "From:", "To:", "Content-Type:"
 
 
 class _Piece(NamedTuple):
@@ -37,13 +39,13 @@ class _Piece(NamedTuple):
 
 
 def spans(text: str, find: Find) -> Iterator[Span]:
-    """What `find` sees only once the pieces are put together. Most texts need no closer look."""
+    """What `find` sees only once the pieces are put together. Its replacements must be ASCII."""
     if "=" in text:
         yield from _across(_SOFT_BREAK, text, find)
     if "*1" in text:
         yield from _across(_NEXT_PART, text, find)
-    if "=?" in text or "\n " in text or "\n\t" in text or "\\n" in text:
-        yield from _in_headers(text, find)
+    if any(sign in text for sign in _SIGNS_OF_MAIL):
+        yield from _unfolded(text, find)
 
 
 def _across(cut: re.Pattern[str], text: str, find: Find) -> Iterator[Span]:
@@ -55,8 +57,8 @@ def _across(cut: re.Pattern[str], text: str, find: Find) -> Iterator[Span]:
             yield from _moved(own, start)
 
 
-def _in_headers(text: str, find: Find) -> Iterator[Span]:
-    """A header is folded at spaces, and any of its words may be encoded."""
+def _unfolded(text: str, find: Find) -> Iterator[Span]:
+    """Lines are folded at spaces, and any of a header's words may be encoded."""
     shown, changes = _WORDS_OR_FOLD.subn(_shown, text)
     if not changes or not (found := find(shown)):
         return
@@ -82,27 +84,18 @@ def _pieces(text: str) -> Iterator[_Piece]:
 
 
 def _shown(written: re.Match[str]) -> str:
-    return _decoded(written)[0] if written["label"] else " "
+    """Each byte stands for itself, since a label may be wrong, or name a codec that is slow."""
+    if not written["label"]:
+        return " "
+    data = b"".join(_bytes_of(word[0]) for word in _WORD.finditer(written[0]))
+    return data.decode("latin-1").replace(charsets.SHIFT_AND_BACK, "")
 
 
 def _like(written: re.Match[str], text: str) -> str:
-    """Words that follow each other become one, in their own character set if it will do."""
+    """Encoded words that follow each other become one."""
     if not written["label"]:
         return text
-    try:
-        word = header_encode(text.encode(_decoded(written)[1]), written["label"])
-    except UnicodeError:
-        word = header_encode(text.encode(errors="replace"), "utf-8")
-    return word + (written["gap"] or "")
-
-
-def _decoded(words: re.Match[str]) -> tuple[str, str]:
-    """With the codec that it took. Under a wrong or unknown label, each byte stands for itself."""
-    data = b"".join(_bytes_of(word[0]) for word in _WORD.finditer(words[0]))
-    if codec := charsets.codec_of(words["label"]):
-        with suppress(UnicodeError):
-            return data.decode(codec), codec
-    return data.decode("latin-1"), "latin-1"
+    return header_encode(text.encode("latin-1"), written["label"]) + (written["gap"] or "")
 
 
 def _bytes_of(word: str) -> bytes:

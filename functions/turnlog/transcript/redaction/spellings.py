@@ -17,7 +17,6 @@ _LETTER = "[A-Za-z0-9+/_-]"
 _LINE_END = r"\r?\n|(?:\\r)?\\n"  # also as a quoted string shows it
 _ESCAPE = r"\\{1,8}+"  # each level of quoting doubles it
 _ESCAPES_START = "\\%=&+"
-_SHIFT = re.compile(rf"(\x1b|(?i:[=%]|{_ESCAPE}(?:x|u00))1[Bb]){re.escape(charsets.TO_PAIRS)}")
 _HEX_BYTES = 6  # a shorter text may be in any hash by chance
 _MOST_ESCAPES = 1000  # past which a pattern for any mix of them takes seconds to compile
 
@@ -35,21 +34,21 @@ class Spellings:
             self._new |= zip(_shown(self._wide), _shown(_utf16(new)), strict=True)
         exact = map(re.escape, sorted(self._new, key=len, reverse=True))
         forms = sorted({old, normalize("NFC", old), normalize("NFD", old)})
-        older, shifting = charsets.stateless_forms(old), charsets.shifting_form(old)
-        self.least_bytes = min(map(len, [utf8(old), *older]))
-        patterns = [*exact, *_in_any_mix(forms), *map(re.escape, older), *_in_any_mix(older)]
-        starts = "".join({form[:1] for form in (*self._new, *older)})
+        in_bytes = _short(sorted({each for form in forms for each in charsets.forms(form)}))
+        self.least_bytes = min(map(len, [utf8(old), *in_bytes]))
+        patterns = [*exact, *map(_escaped, _short(forms)), *_as_bytes(in_bytes)]
+        starts = "".join({form[:1] for form in (*self._new, *in_bytes)})
         # Most places are then passed over with one test, not one for each spelling.
         can_start = f"(?=[{re.escape(starts + _ESCAPES_START)}])"
         self._pattern = re.compile(f"{can_start}(?:{'|'.join(dict.fromkeys(patterns))})")
-        self._shifting = shifting and re.compile(
-            "|".join([re.escape(shifting), *_in_any_mix([shifting])])
+        self._old, self._shifting = (
+            old,
+            re.compile("|".join(_as_bytes(_short(charsets.shifting_forms(old))))),
         )
-        self._starts_in_pairs, self._ends_in_pairs = not old[0].isascii(), not old[-1].isascii()
 
     def spans(self, text: str) -> list[Span]:
         """In no order, and they may overlap."""
-        return [*self._in_one_piece(text), *mail.spans(text, self._in_one_piece)]
+        return [*self._in_one_piece(text), *mail.spans(text, self._in_mail)]
 
     def are_in(self, data: bytes) -> bool:
         is_wide = any(each in data for each in self._wide)
@@ -58,12 +57,17 @@ class Spellings:
     def _in_one_piece(self, text: str) -> list[Span]:
         found = self._pattern.finditer(text)
         spans = [(*each.span(), self._new.get(each[0], self._otherwise)) for each in found]
-        if self._shifting and (shift := _SHIFT.search(text)):
-            before = shift[1] + charsets.TO_ASCII if self._starts_in_pairs else ""
-            new = before + self._otherwise + (shift[0] if self._ends_in_pairs else "")
-            spans += ((*each.span(), new) for each in self._shifting.finditer(text, shift.end()))
-            return apart(spans)
-        return spans
+        if not self._shifting.pattern:
+            return spans
+        found = self._shifting.finditer(text)
+        return apart([*spans, *charsets.shifted(text, found, self._old, self._otherwise)])
+
+    def _in_mail(self, text: str) -> list[Span]:
+        """With replacements in ASCII, which fits whatever character set the email has."""
+        found = self._in_one_piece(text)
+        return [
+            (start, end, new if new.isascii() else self._otherwise) for start, end, new in found
+        ]
 
 
 def utf8(text: str) -> bytes:
@@ -89,7 +93,7 @@ def _usual(text: str) -> list[str]:
     return [
         data.decode("latin-1"),
         *(normalize(form, text) for form in ("NFC", "NFD")),
-        *(quote_plus(data), quote(data), quote(data, safe="")),
+        *(_all_quoted(data), quote_plus(data), quote(data), quote(data, safe="")),
         *(in_html.replace("&#x27;", each) for each in ("&#x27;", "&#39;", "&#039;", "&apos;")),
         html.escape(text, quote=False),
         repr(data + b'"')[2:-2],  # with a double quote in it, Python escapes the single ones
@@ -100,24 +104,45 @@ def _usual(text: str) -> list[str]:
     ]
 
 
-def _in_any_mix(forms: list[str]) -> list[str]:
+def _short(forms: list[str]) -> list[str]:
+    return [form for form in forms if len(re.sub("[A-Za-z0-9]", "", form)) <= _MOST_ESCAPES]
+
+
+def _as_bytes(forms: list[str]) -> list[str]:
+    """Patterns for forms with a character for each byte, which has fewer ways to be escaped."""
+
+    def piece(found: re.Match[str]) -> str:
+        if found[0].isascii():
+            return _escaped(found[0])
+        return f"(?:{found[0]}|(?i:(?:[=%]|{_ESCAPE}(?:x|u00)){ord(found[0]):x}))"
+
+    mixed = [re.sub(r"[\0-\x7f]+|.", piece, form) for form in forms]
     return [
-        _escaped(form) for form in forms if len(re.sub("[A-Za-z0-9]", "", form)) <= _MOST_ESCAPES
+        *map(re.escape, forms),
+        *(_all_quoted(form.encode("latin-1")) for form in forms),
+        *mixed,
     ]
+
+
+def _all_quoted(data: bytes) -> str:
+    """As Thunderbird writes a file's name, letters and all."""
+    return "".join(f"%{byte:02X}" for byte in data)
 
 
 def _escaped(text: str) -> str:
     """A pattern in which each character but ASCII's letters and digits has any of its escapes."""
     runs = re.findall(r"([A-Za-z0-9]+)|(\\*+)(.?)", text, re.DOTALL)
     return "".join(
-        word or f"(?>{_backslashes(len(before))}{_escapes(last) if last else ''})"
+        word or f"(?>{_backslashes(len(before), at_end=not last)}{_escapes(last) if last else ''})"
         for word, before, last in runs
         if word or before or last
     )
 
 
-def _backslashes(count: int) -> str:
-    quoted = "|".join(rf"\\{{{count * times}}}" for times in (8, 4, 2, 1))
+def _backslashes(count: int, *, at_end: bool) -> str:
+    """Those at the end must leave the one that begins the next character's escape."""
+    amounts = [str(count * times) for times in (8, 4, 2, 1)] if at_end else [f"{count},{8 * count}"]
+    quoted = "|".join(rf"\\{{{amount}}}" for amount in amounts)
     return f"(?:{quoted}|(?i:%5c){{{count}}})" if count else ""
 
 
@@ -132,8 +157,8 @@ def _escapes(character: str) -> str:
         "".join(f"(?:{_ESCAPE}x|%(?:25)?|=){byte:02x}" for byte in data),
         "".join(f"{_ESCAPE}{byte:03o}" for byte in data),
     ]
-    if 0x80 <= code <= 0xFF:
-        coded.append(f"[=%]{code:x}")  # as in older emails and addresses
+    if not character.isascii() and (western := character.encode("cp1252", errors="ignore")):
+        coded.append(f"[=%]{western.hex()}")  # as in older emails and addresses
     short = {"\n": "n", "\r": "r", "\t": "t", '"': '"', "'": "'", "/": "/"}.get(character)
     found = [f"(?i:{'|'.join(coded)})", f"&(?:amp;)?(?:{'|'.join(entities)});"]
     found += [_ESCAPE + short] if short else [r"\+"] if character == " " else []
