@@ -4,11 +4,13 @@ This runs on import, since several clients read their settings when they are imp
 """
 
 import atexit
+import functools
 import gc
 import os
 import shutil
 import tempfile
 
+from botocore.loaders import JSONFileLoader
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = ["tests.support.fixtures"]
@@ -65,6 +67,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+# Each new botocore session would parse its API descriptions again: half of a test's time on moto.
+JSONFileLoader.load_file = staticmethod(functools.cache(JSONFileLoader().load_file))
 
 
 def pytest_collection_finish():

@@ -153,6 +153,7 @@ def erase_only_the_cases(patch):
     patch.setattr(AsyncClient, "erase_actor", erase)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "failing", "wrong_answers", "discloses", "writes"),
     [

@@ -5,6 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.api import SessionStore, ok, refused
 from tests.support.engines import ROOT
 from tests.support.servers import TURNLOG, http_client, server_process
@@ -17,6 +19,7 @@ def run_documented(heading, folder, **env):
     subprocess.run(["bash", "-euc", script], cwd=folder, env=env, check=True)
 
 
+@pytest.mark.slow
 def test_a_restore_brings_back_data_but_no_erased_actor_or_revoked_token(tmp_path):
     data, first_token = tmp_path / "data", {"TURNLOG_ADMIN_TOKEN": ""}
     with server_process("--data", data, env=first_token) as server:

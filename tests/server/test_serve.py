@@ -114,7 +114,7 @@ def test_a_bad_setting_is_named_before_any_worker_starts(tmp_path):
     assert "Traceback" not in result.stderr
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_shutdown_finishes_the_request_under_way(tmp_path, workers):
     data, scratch = tmp_path / "data", tmp_path / "tmp"
     scratch.mkdir()
