@@ -63,6 +63,8 @@ os.environ.update(
     XDG_DATA_HOME=f"{scratch}/data",
 )
 
+gc.set_threshold(50_000)  # at the default, collecting garbage takes a sixth of the run
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )

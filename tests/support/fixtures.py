@@ -26,6 +26,13 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("client_kind", kinds, indirect=True)
 
 
+def pytest_itemcollected(item):
+    """Most tests of `table` run on moto only with the slow ones; a third do by default too."""
+    on_moto = hasattr(item, "callspec") and item.callspec.params.get("table") == "moto"
+    if on_moto and zlib.crc32(item.originalname.encode()) % 3:
+        item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def client_kind(request, monkeypatch):
     monkeypatch.setattr(clients, "embedded", request.param == "embedded")
