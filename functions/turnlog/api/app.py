@@ -33,15 +33,17 @@ _PROBE_THREADS = 4
 _NO_TELEMETRY: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False}
 
 
+def _unused() -> None:
+    """FastAPI wants an endpoint and inspects each new one, so all routes share this one."""
+
+
 class OperationRoute(APIRoute):
     def __init__(
         self, operation: Operation, service: Service, workers: Workers, observe: Observer
     ) -> None:
         self.operation = operation
         self._service, self._workers, self._observe = service, workers, observe
-        super().__init__(
-            operation.path, lambda: None, methods=[operation.method], name=operation.name
-        )
+        super().__init__(operation.path, _unused, methods=[operation.method], name=operation.name)
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         """FastAPI passes this quickly over routes of its own class, but not of a subclass."""
