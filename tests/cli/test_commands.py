@@ -219,6 +219,7 @@ def test_a_terminal_is_asked(client, chat, answer, left):
     assert len(contents(client)) == left
 
 
+@pytest.mark.slow
 def test_follow_prints_new_items_and_notices_a_cut(client, chat):
     command = [TURNLOG, "session", "follow", "chats", "s1", "--last", "1", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

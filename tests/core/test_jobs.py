@@ -110,6 +110,7 @@ def test_a_store_with_a_long_queue_does_not_hold_up_another(sqlite_server, ran):
     assert (len(ran), ran.index("quiet") < 2) == (1501, True)
 
 
+@pytest.mark.slow
 def test_deleting_a_large_store_does_not_hold_up_an_expiry(sqlite_server, sqlite_store, caplog):
     SessionStore.create(sqlite_server.http, "large")
     for _ in range(700):

@@ -125,6 +125,7 @@ def test_a_full_line_is_refused_at_once(server, session, pool, monkeypatch):
     assert all(each.result() for each in lists)
 
 
+@pytest.mark.slow
 def test_stalled_uploads_hold_one_claim_and_time_out(server, session, monkeypatch):
     monkeypatch.setattr(limits, "STALL_SECONDS", 2)
     monkeypatch.setattr(admission, "WAIT_SECONDS", 1)
@@ -140,6 +141,7 @@ def test_stalled_uploads_hold_one_claim_and_time_out(server, session, monkeypatc
     assert (in_flight(server), users(server)) == (0, 0)
 
 
+@pytest.mark.slow
 def test_a_reply_that_is_never_read_is_dropped(server, session, monkeypatch):
     session.append("x" * (size := 20 * limits.MIB), echo=False)
     monkeypatch.setattr(limits, "STALL_SECONDS", 1)

@@ -25,8 +25,8 @@ MOST_SCHEDULES_FOR_A_CATCH = 3000
 @pytest.mark.parametrize(
     "seeds",
     [
-        pytest.param(range(400), id="quick"),
-        pytest.param(range(400, 6000), id="long", marks=pytest.mark.slow),
+        pytest.param(range(200), id="quick"),
+        pytest.param(range(200, 6000), id="long", marks=pytest.mark.slow),
     ],
 )
 def test_every_history_fits_the_model_and_leaves_nothing_behind(seeds):

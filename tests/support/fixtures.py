@@ -27,9 +27,9 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_itemcollected(item):
-    """Most tests of `table` run on moto only with the slow ones; a third do by default too."""
+    """Most tests of `table` run on moto only with the slow ones; a sixth do by default too."""
     on_moto = hasattr(item, "callspec") and item.callspec.params.get("table") == "moto"
-    if on_moto and zlib.crc32(item.originalname.encode()) % 3:
+    if on_moto and zlib.crc32(item.originalname.encode()) % 6:
         item.add_marker(pytest.mark.slow)
 
 

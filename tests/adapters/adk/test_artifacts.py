@@ -114,6 +114,7 @@ async def test_a_runner_goes_on_after_a_restart_and_rewinds(server, naming):
     assert [session.id for session in listed.sessions] == ["s"]
 
 
+@pytest.mark.slow
 async def test_a_version_costs_the_same_however_many_came_before(sqlite_server):
     client, file = connect(sqlite_server), ANN | {"filename": "a"}
     service = TurnlogArtifactService("files", client=client)
