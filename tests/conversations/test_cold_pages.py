@@ -49,7 +49,6 @@ def test_any_page_is_as_in_the_whole_transcript(client, cold, kind, seed):
 
 
 @pytest.mark.parametrize("kind", [Adk, *map(slow, [Chat, *TURNING[1:]])])
-@pytest.mark.slow
 def test_a_page_costs_the_same_in_a_long_session(sqlite_server, client, cold, kind):
     def costs(count):
         def cost(**options):
